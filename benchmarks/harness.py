@@ -1,0 +1,70 @@
+"""What the benchmarks share: options, side-by-side timing, peak memory and tables."""
+
+import argparse
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+
+def options(description: str | None, parts: Sequence[str] = ()) -> argparse.Namespace:
+    """`quick` shrinks the work to a smoke test; `parts` are the chosen parts, or all of them."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="small inputs, few repeats")
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts), dest="parts")
+    return parser.parse_args()
+
+
+def real_data() -> Path:
+    if not os.environ.get("RADMIL_DATA"):
+        sys.exit("Set RADMIL_DATA to the folder of public test data.")
+    return Path(os.environ["RADMIL_DATA"]).absolute()
+
+
+def use_one_thread() -> None:
+    """Hold every library that has been imported to one thread."""
+    threadpool_limits(1)
+    if sitk := sys.modules.get("SimpleITK"):
+        sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+    if cv2 := sys.modules.get("cv2"):
+        cv2.setNumThreads(1)
+
+
+def best_seconds(rivals: Mapping[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    """Each rival's best wall time. They take turns, so that noise falls on all alike."""
+    best = dict.fromkeys(rivals, float("inf"))
+    for _ in range(repeats):
+        for name, run in rivals.items():
+            start = time.perf_counter()
+            run()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def peak_gigabytes(function: Callable[..., object], *args: Any) -> float:
+    """The peak resident memory of a fresh process that makes the call."""
+    with ProcessPoolExecutor(1, mp_context=get_context("forkserver")) as process:
+        return process.submit(_call_and_measure, function, *args).result()
+
+
+def _call_and_measure(function: Callable[..., object], *args: Any) -> float:
+    function(*args)
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9
+
+
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    """Print rows as a Markdown table."""
+    lines = [list(rows[0]), ["---"] * len(rows[0])]
+    for row in rows:
+        lines.append([f"{v:.3g}" if isinstance(v, float) else str(v) for v in row.values()])
+    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)

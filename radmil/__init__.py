@@ -1,0 +1,5 @@
+"""Predict patient outcomes from medical images, in one scikit-learn pipeline."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,5 @@
+"""Steps and networks that turn a patient's bag into one vector."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

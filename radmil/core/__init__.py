@@ -1,0 +1,1 @@
+"""Bags, outcomes, the registry, the cache and errors."""

@@ -1,0 +1,40 @@
+"""Estimator parameters that may be given as a plugin's name."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from radmil.core.errors import PluginError
+from radmil.core.registry import create, find_plugin
+
+
+def resolve_plugin(value: Any, kind: str | None = None) -> Any:
+    """Build a plugin from `"name"` or `{"name": {parameters}}`; anything else is kept."""
+    if isinstance(value, str):
+        value = {value: None}
+    if not isinstance(value, Mapping):
+        return value
+    if len(value) != 1:
+        raise PluginError(
+            f"A step names one plugin, but this one names {len(value)}: {list(value)}. "
+            "Put the parameters under the plugin's name."
+        )
+    ((name, params),) = value.items()
+    find_plugin(name, kind)
+    if not isinstance(params, Mapping | None):
+        raise PluginError(f"The parameters of '{name}' must be name: value pairs, not {params!r}.")
+    return create(name, **(params or {}))
+
+
+class PluginParamsMixin:
+    """Lets `set_params(aggregator__hidden=…)` work while `aggregator` is still a name.
+
+    `plugin_params` maps each such parameter to its kind of plugin.
+    """
+
+    plugin_params: ClassVar[Mapping[str, str | None]] = {}
+
+    def set_params(self, **params: Any) -> Self:
+        for name, kind in self.plugin_params.items():
+            if any(key.startswith(f"{name}__") for key in params):
+                params[name] = resolve_plugin(params.get(name, getattr(self, name)), kind)
+        return super().set_params(**params)  # type: ignore[misc]

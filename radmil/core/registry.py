@@ -1,0 +1,134 @@
+"""Plugins by name. Built-in and outside plugins register alike, and are imported on first use."""
+
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any, TypeVar
+
+from radmil.core.builtin_plugins import BUILTIN_PLUGINS
+from radmil.core.errors import PluginError, did_you_mean
+
+KINDS = ("extractor", "encoder", "aggregator", "selector", "head", "study")
+ENTRY_POINT_GROUP = "radmil.plugins"
+
+Target = TypeVar("Target", bound=Callable[..., Any] | str)
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A registered class or function, or the 'module:name' at which it can be imported."""
+
+    kind: str
+    name: str
+    target: Callable[..., Any] | str
+
+    @property
+    def location(self) -> str:
+        return self.target if isinstance(self.target, str) else _location_of(self.target)
+
+    def load(self) -> Callable[..., Any]:
+        return pkgutil.resolve_name(self.target) if isinstance(self.target, str) else self.target
+
+
+_plugins: dict[str, Plugin] = {}
+
+
+def register(kind: str, name: str) -> Callable[[Target], Target]:
+    """Decorate a class, or a function that builds one, to make it available by `name`.
+
+    `register(kind, name)("package.module:Class")` delays the import until first use.
+    """
+    _require_kind(kind)
+
+    def add(target: Target) -> Target:
+        plugin = Plugin(kind, name, target)
+        taken = _plugins.get(name)
+        # The same definition again is a notebook cell that was run twice.
+        if taken and (taken.kind, taken.location) != (kind, plugin.location):
+            raise PluginError(
+                f"The name '{name}' is taken by the {taken.kind} at {taken.location}. "
+                f"Register {plugin.location} under another name."
+            )
+        _plugins[name] = plugin
+        return target
+
+    return add
+
+
+def find_plugin(name: str, kind: str | None = None) -> Plugin:
+    """The plugin called `name`, which must be of `kind` if that is given."""
+    if name not in _plugins:
+        broken = broken_plugins()
+        if name not in _plugins:
+            notes = "".join(f"\n'{key}' failed to load: {why}" for key, why in broken.items())
+            raise PluginError(
+                f"There is no {kind or 'plugin'} called '{name}'. "
+                f"{did_you_mean(name, list_plugins(kind))}{notes}"
+            )
+    plugin = _plugins[name]
+    if kind not in (None, plugin.kind):
+        raise PluginError(
+            f"'{name}' is of the kind {plugin.kind}, not {kind}. "
+            f"Choose from: {', '.join(list_plugins(kind))}."
+        )
+    return plugin
+
+
+def create(name: str, /, **params: Any) -> Any:
+    """Build the plugin called `name` with these parameters."""
+    factory = find_plugin(name).load()
+    signature = inspect.signature(factory)
+    if all(known.kind != known.VAR_KEYWORD for known in signature.parameters.values()):
+        for key in params:
+            if key not in signature.parameters:
+                raise PluginError(
+                    f"'{name}' has no parameter '{key}'. {did_you_mean(key, signature.parameters)}"
+                )
+    try:
+        signature.bind(**params)
+    except TypeError as error:
+        raise PluginError(f"'{name}' cannot be built: {error}.") from None
+    return factory(**params)
+
+
+def list_plugins(kind: str | None = None) -> list[str]:
+    """The names of all plugins, or those of one kind."""
+    if kind is not None:
+        _require_kind(kind)
+    broken_plugins()
+    return sorted(name for name, plugin in _plugins.items() if kind in (None, plugin.kind))
+
+
+def plugin_name(estimator: object) -> str | None:
+    """The name under which the estimator's class is registered, if it is."""
+    location = _location_of(type(estimator))
+    return next((name for name, known in _plugins.items() if known.location == location), None)
+
+
+@functools.cache
+def broken_plugins() -> dict[str, str]:
+    """Import the installed outside plugins, once, and say why any of them failed."""
+    broken = {}
+    for entry in metadata.entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            entry.load()
+        except Exception as error:  # one broken package must not take the others with it
+            broken[entry.name] = f"{type(error).__name__}: {error}"
+    return broken
+
+
+def _location_of(target: Any) -> str:
+    return f"{target.__module__}:{getattr(target, '__qualname__', repr(target))}"
+
+
+def _require_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise PluginError(f"'{kind}' is not a kind of plugin. {did_you_mean(kind, KINDS)}")
+
+
+for _kind, _targets in BUILTIN_PLUGINS.items():
+    for _name, _target in _targets.items():
+        register(_kind, _name)(_target)

@@ -1,0 +1,3 @@
+from .bags import make_bags as make_bags
+from .rings import make_ring_cohort as make_ring_cohort
+from .slides import make_slide_cohort as make_slide_cohort

@@ -1,0 +1,5 @@
+"""Label-free, cached steps from a cohort's files to features or bags."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

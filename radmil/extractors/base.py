@@ -1,0 +1,224 @@
+"""The base of all extractors: caching, parallel work, progress and errors."""
+
+import inspect
+import numbers
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from radmil.core.bag import object_column
+from radmil.core.cache import FeatureCache, Record, cache_folder
+from radmil.core.errors import ExtractionError, InputError, MissingExtraError, RadmilError
+from radmil.core.fingerprint import fingerprint
+from radmil.core.outcomes import check_outcome
+from radmil.core.patients import patient_ids, require_columns
+from radmil.core.progress import show_progress
+
+
+class Extractor(TransformerMixin, BaseEstimator):
+    """Turns each patient's files into features or bags, without seeing labels.
+
+    A subclass implements `extract`. It may take these three parameters, or leave their defaults:
+
+    cache : bool
+        Keep each patient's result, keyed by file content, parameters and `version`.
+    n_jobs : int or None
+        How many patients are worked on at once, as in joblib.
+    on_error : "raise" or "nan"
+        With "nan", a patient who fails keeps a row of NaN, and `errors_` says why.
+    """
+
+    version: ClassVar[int] = 1
+    """Raise this when the same input would give another result."""
+
+    runtime_params: ClassVar[tuple[str, ...]] = ("cache", "n_jobs", "on_error")
+    """Parameters that do not change the result, and so stay out of the cache key."""
+
+    patient_attributes: ClassVar[tuple[str, ...]] = ("errors_",)
+    """Fitted attributes that tell of patients, and so stay out of model files."""
+
+    cache: bool = True
+    n_jobs: int | None = None
+    on_error: str = "raise"
+
+    def extract(self, patient: pd.Series) -> Mapping[str, Any]:
+        """One patient's numbers or bags, by column name. `patient` holds `input_columns`."""
+        raise NotImplementedError(f"{type(self).__name__} must implement extract(patient).")
+
+    def input_columns(self, X: pd.DataFrame) -> list[str]:
+        """The columns that `extract` sees: those that parameters name, or else all of them."""
+        named = set(_words_in(list(self.get_params(deep=False).values())))
+        return [column for column in X.columns if column in named] or list(X.columns)
+
+    def cache_identity(self) -> Any:
+        """What decides the result, besides the patient. Bad settings should be refused here."""
+        params = self.get_params(deep=False)
+        return {name: value for name, value in params.items() if name not in self.runtime_params}
+
+    def finish(self, patient: pd.Series, record: Record) -> Record:
+        """Add what must not be cached, such as a bag that reads from the patient's own file."""
+        return record
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        """Extract, to learn the column names. Nothing else is learnt."""
+        self.fit_transform(X, y)
+        return self
+
+    def fit_transform(self, X: pd.DataFrame, y: Any = None) -> pd.DataFrame:
+        if y is not None:
+            check_outcome(X, y)
+        vars(self).pop("columns_", None)
+        table = self.transform(X)
+        self.columns_ = list(table.columns)
+        return table
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        """A row for each of X's, in order."""
+        if self.on_error not in ("raise", "nan"):
+            raise InputError(f"on_error must be 'raise' or 'nan', not {self.on_error!r}.")
+        require_columns(X, [], type(self).__name__)
+        columns = list(dict.fromkeys(self.input_columns(X)))
+        require_columns(X, columns, type(self).__name__)
+        ids = patient_ids(X)
+        patients = [
+            pd.Series(object_column(cells), index=columns, name=name, dtype=object)
+            for name, cells in zip(ids, zip(*(X[c] for c in columns), strict=True), strict=True)
+        ]
+        results = self._results_for(patients)
+        self.errors_ = {
+            name: result
+            for name, result in zip(ids, results, strict=True)
+            if isinstance(result, str)
+        }
+        if self.errors_:
+            error = ExtractionError(self.errors_, len(X))
+            nothing_to_show = all(isinstance(result, str) for result in results)
+            if self.on_error == "raise" or (nothing_to_show and not hasattr(self, "columns_")):
+                raise error
+            warnings.warn(f"{error}\nTheir rows are NaN.", stacklevel=2)
+        records = [
+            {} if isinstance(result, str) else self.finish(patient, result)
+            for patient, result in zip(patients, results, strict=True)
+        ]
+        return _table_of(records, X.index, getattr(self, "columns_", None))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        if not hasattr(self, "columns_"):
+            raise NotFittedError(f"{type(self).__name__} learns its column names in fit.")
+        return np.asarray(self.columns_, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        tags.input_tags.string = tags.input_tags.allow_nan = True
+        return tags
+
+    def _results_for(self, patients: list[pd.Series]) -> list[Record | str]:
+        """Each patient's record, or the reason why there is none."""
+        identity = self.cache_identity()
+        cache = FeatureCache(cache_folder()) if self.cache else None
+        settings = fingerprint([_code_of(type(self)), self.version, identity]) if cache else ""
+        results: dict[int, Record | str] = {}
+        keys = [""] * len(patients)
+        for row, patient in enumerate(patients if cache else ()):
+            try:
+                keys[row] = fingerprint([settings, patient.to_dict()])
+            except OSError as error:
+                results[row] = f"'{error.filename}' cannot be read: {error.strerror}."
+                continue
+            if cache and (record := cache.read(keys[row])) is not None:
+                results[row] = record
+        pending = [row for row in range(len(patients)) if row not in results]
+        if pending:
+            work = Parallel(self.n_jobs if len(pending) > 1 else 1, return_as="generator")(
+                delayed(_extract_one)(self, patients[row], cache, keys[row]) for row in pending
+            )
+            done = show_progress(work, type(self).__name__, len(pending))
+            results.update(zip(pending, done, strict=True))
+        return [results[row] for row in range(len(patients))]
+
+
+def _extract_one(
+    extractor: Extractor, patient: pd.Series, cache: FeatureCache | None, key: str
+) -> Record | str:
+    try:
+        record = {
+            str(name): float(cell) if isinstance(cell, float | numbers.Real) else cell
+            for name, cell in extractor.extract(patient).items()
+        }
+    except (MissingExtraError, NotImplementedError):
+        raise  # no patient's fault
+    except RadmilError as error:
+        return str(error)
+    except Exception as error:  # the other patients are still to be finished
+        return f"{type(error).__name__}: {error}"
+    if cache is None:
+        return record
+    try:
+        cache.write(key, record)
+    except OSError as error:
+        raise RadmilError(
+            f"The cache in '{cache.folder}' cannot be written: {error.strerror}. Finished patients "
+            "are kept. Make room there, or move it with RADMIL_CACHE, and run again."
+        ) from error
+    # Reading back swaps bags in memory for bags on disk.
+    return cache.read(key) or record
+
+
+def _table_of(records: list[Record], index: pd.Index, columns: list[str] | None) -> pd.DataFrame:
+    filled = [(row, record) for row, record in enumerate(records) if record]
+    if columns is None:
+        columns = list(filled[0][1]) if filled else []
+    cells = np.full((len(records), len(columns)), np.nan, dtype=object)
+    for row, record in filled:
+        if list(record) != columns:
+            if odd := sorted(set(record).symmetric_difference(columns)):
+                raise InputError(
+                    f"Patient {index.get_level_values(0)[row]} has other features than the rest, "
+                    f"such as '{odd[0]}'. Check that all images have the same dimensions."
+                )
+            record = {column: record[column] for column in columns}
+        cells[row] = object_column(list(record.values()))
+    if all({float}.issuperset(map(type, record.values())) for record in records):
+        return pd.DataFrame(cells.astype(float), index=index, columns=columns)
+    return pd.DataFrame(cells, index=index, columns=columns).infer_objects()
+
+
+def _code_of(kind: type) -> list[Any]:
+    """The class's name and, for outside plugins, its code: editing one must not serve old values."""
+    code: list[Any] = [kind.__module__, kind.__qualname__]
+    for base in kind.__mro__:
+        if base.__module__.partition(".")[0] in ("radmil", "sklearn", "builtins"):
+            continue
+        with suppress(OSError, TypeError):  # a class typed at a prompt has no file
+            code.append(inspect.getsourcefile(base))
+        for member in vars(base).values():
+            if inspect.isfunction(member):
+                code += _instructions_of(member.__code__)
+    return code
+
+
+def _instructions_of(function: Any) -> list[Any]:
+    constants = [
+        _instructions_of(constant) if inspect.iscode(constant) else constant
+        for constant in function.co_consts
+    ]
+    return [function.co_code, function.co_names, constants]
+
+
+def _words_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from _words_in([*value, *value.values()])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _words_in(item)

@@ -1,0 +1,1 @@
+"""Readers for cohort tables, volumes and feature files."""

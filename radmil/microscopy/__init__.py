@@ -1,0 +1,1 @@
+"""Slide reading, tiling and stain normalisation."""

@@ -1,0 +1,1 @@
+"""The radiomics engine, whose values equal PyRadiomics'."""
