@@ -193,7 +193,7 @@ def _table_of(records: list[Record], index: pd.Index, columns: list[str] | None)
 
 
 def _code_of(kind: type) -> list[Any]:
-    """The class's name and, for outside plugins, its code: editing one must not serve old values."""
+    """The class's name and, for outside plugins, its code, so that an edit is noticed."""
     code: list[Any] = [kind.__module__, kind.__qualname__]
     for base in kind.__mro__:
         if base.__module__.partition(".")[0] in ("radmil", "sklearn", "builtins"):
