@@ -4,6 +4,8 @@ BUILTIN_PLUGINS = {
     "extractor": {
         "clinical": "radmil.extractors.clinical:Clinical",
         "feature_files": "radmil.extractors.feature_files:FeatureFiles",
+        "fiber_stats": "radmil.extractors.fiber_stats:FiberStats",
+        "paired_tiles": "radmil.extractors.paired_tiles:PairedTiles",
         "radiomics": "radmil.extractors.radiomics:Radiomics",
         "slide_tiles": "radmil.extractors.slide_tiles:SlideTiles",
     },
@@ -43,6 +45,7 @@ BUILTIN_PLUGINS = {
         },
     },
     "study": {
+        "fiber_baseline": "radmil.studies.fiber_study:fiber_baseline",
         "hibrid": "radmil.studies.hibrid_study:hibrid",
         "peritumoral_radiomics": "radmil.studies.peritumoral:peritumoral_radiomics",
     },

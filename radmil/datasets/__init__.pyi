@@ -1,3 +1,4 @@
 from .bags import make_bags as make_bags
+from .multiphoton import make_multiphoton_cohort as make_multiphoton_cohort
 from .rings import make_ring_cohort as make_ring_cohort
 from .slides import make_slide_cohort as make_slide_cohort
