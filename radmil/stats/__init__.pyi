@@ -1,0 +1,11 @@
+from .agreement import icc as icc
+from .agreement import icc_table as icc_table
+from .concordance import concordance_index as concordance_index
+from .concordance import cross_validated_auc as cross_validated_auc
+from .concordance import cross_validated_concordance as cross_validated_concordance
+from .concordance import delong_test as delong_test
+from .concordance import roc_auc as roc_auc
+from .concordance import youden_threshold as youden_threshold
+from .estimate import Comparison as Comparison
+from .estimate import Estimate as Estimate
+from .estimate import compare as compare
