@@ -71,6 +71,12 @@ def from_influence(
     return Estimate(float(value), float(low), float(high), error, by_patient)
 
 
+def mean_of(
+    values: np.ndarray, patient: ArrayLike | None, bounds: tuple[float, float] = ANY
+) -> Estimate:
+    return from_influence(values.mean(), (values - values.mean()) / len(values), patient, bounds)
+
+
 def compare(first: Estimate, second: Estimate) -> Comparison:
     """Test `first` minus `second`, two models' estimates on the same patients.
 

@@ -45,12 +45,18 @@ def binary_and_scores(y: Any, score: Any) -> tuple[np.ndarray, np.ndarray]:
     return positives(outcome), values
 
 
-def require_probabilities(values: np.ndarray) -> None:
+def binary_and_probabilities(y: Any, p: Any) -> tuple[np.ndarray, np.ndarray]:
+    positive, values = binary_and_scores(y, p)
+    return positive, require_probabilities(values)
+
+
+def require_probabilities(values: np.ndarray) -> np.ndarray:
     if values.min(initial=0) < 0 or values.max(initial=0) > 1:
         raise InputError(
             f"This needs probabilities, but the values run from {values.min():g} to "
             f"{values.max():g}. Pass predict_proba's column, not a decision score."
         )
+    return values
 
 
 def fold_rows(rows: int, fold: ArrayLike | None, repeat: ArrayLike | None) -> list[np.ndarray]:
