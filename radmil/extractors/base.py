@@ -76,9 +76,7 @@ class Extractor(TransformerMixin, BaseEstimator):
         if y is not None:
             check_outcome(X, y)
         vars(self).pop("columns_", None)
-        table = self.transform(X)
-        self.columns_ = list(table.columns)
-        return table
+        return self.transform(X)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """A row for each of X's, in order."""
@@ -108,7 +106,10 @@ class Extractor(TransformerMixin, BaseEstimator):
             {} if isinstance(result, str) else self.finish(patient, result)
             for patient, result in zip(patients, results, strict=True)
         ]
-        return _table_of(records, X.index, getattr(self, "columns_", None))
+        table = _table_of(records, X.index, getattr(self, "columns_", None))
+        if len(X):
+            self.columns_: list[str] = list(table.columns)
+        return table
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         if not hasattr(self, "columns_"):
