@@ -22,6 +22,7 @@ from .estimate import ChiSquare as ChiSquare
 from .estimate import Comparison as Comparison
 from .estimate import Estimate as Estimate
 from .estimate import compare as compare
+from .estimate import independent_units as independent_units
 from .numbers import cross_validated_errors as cross_validated_errors
 from .regression import Regression as Regression
 from .regression import fit_regression as fit_regression

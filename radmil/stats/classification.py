@@ -22,7 +22,7 @@ def average_precision(
     fold: ArrayLike | None = None,
     repeat: ArrayLike | None = None,
 ) -> Estimate:
-    """The area under the precision–recall curve, as a mean over folds like `cross_validated_auc`."""
+    """The area under the precision–recall curve: a mean over folds, like the AUC."""
     positive, scores = binary_and_scores(y, score)
     folds = _folds_with_both(positive, fold, repeat)
     if not folds:

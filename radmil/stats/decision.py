@@ -50,7 +50,7 @@ def decision_curve(
     *,
     horizon: float | None = None,
 ) -> pd.DataFrame:
-    """Net benefit by threshold: a column for each model's probabilities, treat all and treat none."""
+    """Net benefit by threshold: for each model's probabilities, treat all and treat none."""
     cuts = np.arange(1, 100) / 100 if thresholds is None else np.asarray(thresholds, dtype=float)
     columns = {name: net_benefit(y, p, cuts, horizon=horizon) for name, p in models.items()}
     columns[TREAT_ALL] = net_benefit(np.asarray(y), np.ones(len(y)), cuts, horizon=horizon)

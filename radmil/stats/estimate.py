@@ -12,6 +12,7 @@ from radmil.core.errors import InputError
 Z95 = 1.959963984540054
 ANY = (-math.inf, math.inf)
 PROPORTION = (0.0, 1.0)
+_FEWEST_GROUPS = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,16 @@ class ChiSquare:
 
 
 UNDEFINED = Estimate(math.nan, math.nan, math.nan)
+
+
+def independent_units(patient: ArrayLike, group: ArrayLike | None) -> np.ndarray:
+    """What an interval should count: the groups if there are ten or more, or else the patients.
+
+    Many groups are patients with several lesions each. A few are sites, too few to give a variance.
+    """
+    if group is not None and pd.Series(group).nunique() >= _FEWEST_GROUPS:
+        return np.asarray(group).astype(str)
+    return np.asarray(patient)
 
 
 def from_influence(

@@ -44,16 +44,17 @@ def subgroup_table(
     classes = len(np.unique(outcome)) if kind == "classes" else 0
     if classes == 2:
         outcome = positives(outcome)
-    ids = np.arange(len(scores)) if patient is None else np.asarray(patient)
+    rounds = np.zeros(len(scores)) if repeat is None else np.asarray(repeat)
+    known = (patient, fold, repeat)
     rows = []
     for name, values in subgroups.items():
         groups = as_groups(values)
         for level in groups.cat.categories:
             inside = (groups == level).to_numpy()
-            keys = [None if key is None else np.asarray(key)[inside] for key in (ids, fold, repeat)]
+            keys = [None if key is None else np.asarray(key)[inside] for key in known]
             found = UNDEFINED
             if not classes or len(np.unique(outcome[inside])) == classes > 1:
                 found = performance(kind, outcome[inside], scores[inside], *keys)
-            patients = len(pd.unique(ids[inside]))
+            patients = np.unique(rounds[inside], return_counts=True)[1].max()
             rows.append((name, level, patients, found.value, found.low, found.high))
     return pd.DataFrame(rows, columns=["variable", "subgroup", "n", "value", "low", "high"])
