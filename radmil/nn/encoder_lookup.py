@@ -12,6 +12,9 @@ from radmil.core.registry import list_plugins
 from radmil.nn.encoder import IMAGENET_MEAN, IMAGENET_STD, Encoder
 from radmil.nn.encoder_weights import weights_file
 
+# Describing a timm model means building it, which takes seconds for a large one.
+_described: dict[str, Encoder] = {}
+
 
 def resolve_encoder(value: Any) -> Encoder:
     """The full description of an encoder, with its input size, normalisation and width.
@@ -29,7 +32,14 @@ def resolve_encoder(value: Any) -> Encoder:
             value = resolve_plugin(value, "encoder")
     encoder = value if isinstance(value, Encoder) else Encoder(value)
     facts = (encoder.input_px, encoder.mean, encoder.std, encoder.width)
-    return _completed(encoder) if any(fact is None for fact in facts) else encoder
+    if all(fact is not None for fact in facts):
+        return encoder
+    if not isinstance(encoder.architecture, str):
+        return _completed(encoder)
+    key = repr(encoder.get_params())
+    if key not in _described:
+        _described[key] = _completed(encoder)
+    return _described[key].replace()
 
 
 def encoder_identity(value: Any) -> str:
