@@ -1,0 +1,41 @@
+"""What the extractors of multiphoton images share: how a patient's files are read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from radmil.core.errors import InputError
+from radmil.extractors.base import Extractor
+from radmil.microscopy.multiphoton import Channel, Field, positive_number, read_fields
+
+
+class MultiphotonExtractor(Extractor):
+    """A subclass takes the parameters `mpp`, `axes` and `project`."""
+
+    mpp: float | str | None
+    axes: str | None
+    project: str | None
+
+    def cache_identity(self) -> Any:
+        if not isinstance(self.mpp, str | None):
+            positive_number(self.mpp, "mpp")
+        if self.project not in (None, "mean", "max"):
+            raise InputError(f"project must be 'mean', 'max' or None, not {self.project!r}.")
+        if not isinstance(self.axes, str | None):
+            raise InputError(f"axes must be letters, such as 'CYX', not {self.axes!r}.")
+        return super().cache_identity()
+
+    def _with_mpp_column(self, *images: str) -> list[str]:
+        return [*images, self.mpp] if isinstance(self.mpp, str) else list(images)
+
+    def _given_mpp(self, patient: pd.Series) -> float | None:
+        if not isinstance(self.mpp, str):
+            return self.mpp
+        cell = patient[self.mpp]
+        return None if pd.isna(cell) is True else positive_number(cell, f"'{self.mpp}'")
+
+    def _read(
+        self, source: Any, channels: Mapping[str, Channel], patient: pd.Series
+    ) -> list[Field]:
+        return read_fields(source, channels, self._given_mpp(patient), self.axes, self.project)
