@@ -1,0 +1,132 @@
+"""Radiomic features of a tumour and of rings about it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import SimpleITK as sitk
+
+from radmil.core.errors import InputError
+from radmil.extractors.base import Extractor
+from radmil.io.scans import load_mask, load_scan
+from radmil.radiomics.params import Params, ParamsLike, params_as_dict, parse_params
+from radmil.radiomics.regions import Band, bands_for
+
+
+class Radiomics(Extractor):
+    """PyRadiomics' features, in columns named `{image}_{region}_{PyRadiomics name}`.
+
+    Parameters
+    ----------
+    image : str
+        The cohort's column of scans.
+    mask : str, optional
+        The column of tumour masks; `{image}_mask` by default.
+    mask_label : int or str, optional
+        The label or segment to use, where a mask has several.
+    rings_mm : sequence of float
+        A ring holds the voxels outside the tumour within this distance of it.
+    params : str, path or dict, optional
+        A preset ("mr", "ct", "pet"), or a PyRadiomics parameter file or dict. The default suits
+        any modality: 1 mm voxels, 32 grey levels, no filters.
+    shells_mm : sequence of (float, float)
+        A shell holds the voxels farther than the first distance and within the second.
+    organ_mask : str, optional
+        A column of masks that rings and shells stay within.
+    organ_label : int or str, optional
+        The label or segment of the organ, where its mask has several.
+    tumor : bool
+        Whether to measure the tumour itself.
+    cache, n_jobs, on_error
+        See `Extractor`.
+    """
+
+    def __init__(
+        self,
+        image: str,
+        mask: str | None = None,
+        mask_label: int | str | None = None,
+        rings_mm: Sequence[float] = (),
+        params: ParamsLike = None,
+        *,
+        shells_mm: Sequence[Sequence[float]] = (),
+        organ_mask: str | None = None,
+        organ_label: int | str | None = None,
+        tumor: bool = True,
+        cache: bool = True,
+        n_jobs: int | None = None,
+        on_error: str = "raise",
+    ) -> None:
+        self.image = image
+        self.mask = mask
+        self.mask_label = mask_label
+        self.rings_mm = rings_mm
+        self.params = params
+        self.shells_mm = shells_mm
+        self.organ_mask = organ_mask
+        self.organ_label = organ_label
+        self.tumor = tumor
+        self.cache = cache
+        self.n_jobs = n_jobs
+        self.on_error = on_error
+
+    @property
+    def mask_column(self) -> str:
+        return f"{self.image}_mask" if self.mask is None else self.mask
+
+    def input_columns(self, X: pd.DataFrame) -> list[str]:
+        return [self.image, self.mask_column, *filter(None, [self.organ_mask])]
+
+    def cache_identity(self) -> Any:
+        params = parse_params(self.params)
+        settings = [params.settings, *params.image_types.values()]
+        return [
+            [self.image, self.mask_label, self.organ_label, [vars(band) for band in self.bands()]],
+            [list(params.image_types), params.features, [each.model_dump() for each in settings]],
+        ]
+
+    def portable_params(self) -> dict[str, Any]:
+        """The parameters in full, so that a model file needs no other file or preset."""
+        return {"params": dict(params_as_dict(self.params))}
+
+    def bands(self) -> list[Band]:
+        """The regions that are measured."""
+        return bands_for(self.tumor, self.rings_mm, self.shells_mm)
+
+    def extract(self, patient: pd.Series) -> dict[str, float]:
+        # Importing Numba is slow, and a cohort that is cached never needs it.
+        from radmil.radiomics.engine import scan_features
+
+        params = parse_params(self.params)
+        image, mask, organ = self.load(patient, params)
+        try:
+            by_region = scan_features(image, mask, params, self.bands(), organ)
+            if not any(by_region.values()):
+                raise InputError("A 2-D image has no 3-D shape. Use the class 'shape2D'.")
+        except InputError as error:
+            cells = (patient[self.image], patient[self.mask_column])
+            scan, outline = (f"'{c}'" if isinstance(c, str | Path) else "in memory" for c in cells)
+            raise InputError(f"image {scan} with mask {outline}: {error}") from None
+        return {
+            f"{self.image}_{region}_{name}": value
+            for region, features in by_region.items()
+            for name, value in features.items()
+        }
+
+    def load(
+        self, patient: pd.Series, params: Params
+    ) -> tuple[sitk.Image, sitk.Image, sitk.Image | None]:
+        """The patient's image, and the tumour and organ masks on its grid."""
+        cells = patient[self.image], patient[self.mask_column]
+        label = params.settings.label if self.mask_label is None else self.mask_label
+        try:
+            image, mask = load_scan(*cells, label)
+        except InputError:
+            if self.mask_label is not None or label != 1:
+                raise
+            # Most parameter files repeat the default label 1, which must not refuse a mask of 255.
+            image, mask = load_scan(*cells)
+        if self.organ_mask is None:
+            return image, mask, None
+        return image, mask, load_mask(patient[self.organ_mask], like=image, label=self.organ_label)

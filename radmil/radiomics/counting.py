@@ -1,0 +1,169 @@
+"""The loops that count voxel pairs, runs, zones and neighbourhoods.
+
+They work on a flat volume of grey levels that is zero outside the region and has a border of
+zeros, so a neighbour is a fixed offset away. `where` lists the region's voxels in rising order.
+Indices are unsigned, which spares Numba's test for negative ones.
+"""
+
+import numpy as np
+
+from radmil.radiomics.kernel import kernel
+
+_BLOCK = 2048
+
+
+@kernel
+def count_pairs_and_runs(
+    volume: np.ndarray,
+    where: np.ndarray,
+    levels: np.ndarray,
+    offset: int,
+    present: np.ndarray,
+    longest: int,
+    run_so_far: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """One direction's co-occurrence and run-length matrices, over the `present` levels.
+
+    One count a voxel serves both: an equal pair is filed under the length of its run so far.
+    """
+    top = present[-1]
+    width = np.uint64(2 * top + longest + 1)
+    table = np.zeros((top + 1) * np.int64(width), np.uint32)
+    column_shift = np.zeros(longest + 1, np.uint32)
+    for length in range(1, longest + 1):
+        column_shift[length] = top + length
+    for at in range(len(where)):
+        here, level = where[at], levels[at]
+        behind = np.uint64(here - offset)
+        neighbour = volume[behind]
+        repeats = np.uint16((run_so_far[behind] + 1) * (neighbour == level))
+        run_so_far[here] = repeats
+        table[level * width + neighbour + column_shift[repeats]] += 1
+
+    pairs, runs = np.empty((len(present), len(present))), np.zeros((len(present), longest))
+    longest_found = 1
+    for row in range(len(present)):
+        counts = table[present[row] * np.int64(width) :]
+        starts = counts[0]
+        for column in range(len(present)):
+            pairs[row, column] = counts[np.uint64(present[column])]
+            starts += counts[np.uint64(present[column])]
+        # counts[…+ length] is the number of runs that are longer than `length`.
+        at_least, length = np.float64(starts), 1
+        while at_least:
+            longer = np.float64(counts[top + present[row] + length])
+            runs[row, length - 1] = at_least - longer
+            pairs[row, row] += longer
+            longest_found = max(longest_found, length)
+            at_least, length = longer, length + 1
+    return pairs, runs[:, :longest_found]
+
+
+@kernel
+def compare_neighbours(
+    volume: np.ndarray, offsets: np.ndarray, tolerance: int, first: int, last: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each voxel from `first` to `last`, over the neighbours at ± each offset: the sum of
+    their levels, how many are within `tolerance` of its own, and a bit for each of the first 16
+    behind it that is equal.
+    """
+    totals, alike = np.zeros(len(volume), np.uint32), np.zeros(len(volume), np.uint16)
+    equal_bits = np.zeros(len(volume), np.uint16)
+    span, near = np.uint16(2 * tolerance), np.uint16(tolerance)
+    for start in range(first, last + 1, _BLOCK):
+        stop = min(start + _BLOCK, last + 1)
+        own, total = volume[start:stop], totals[start:stop]
+        count, bits = alike[start:stop], equal_bits[start:stop]
+        for which in range(len(offsets)):
+            behind, ahead = volume[start - offsets[which] :], volume[start + offsets[which] :]
+            bit = np.uint16(1 << which if which < 16 else 0)
+            for at in range(len(own)):
+                total[at] += np.uint16(behind[at] + ahead[at])
+            for at in range(len(own)):
+                lowest = np.uint16(own[at] - near)
+                back = (np.uint16(behind[at] - lowest) <= span) & (behind[at] != 0)
+                front = (np.uint16(ahead[at] - lowest) <= span) & (ahead[at] != 0)
+                count[at] += np.uint16(back) + np.uint16(front)
+                bits[at] |= bit if behind[at] == own[at] else np.uint16(0)
+    return totals, alike, equal_bits
+
+
+@kernel
+def count_neighbourhoods(
+    where: np.ndarray,
+    levels: np.ndarray,
+    totals: np.ndarray,
+    alike: np.ndarray,
+    neighbours: np.ndarray,
+    top: int,
+    most_neighbours: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The dependence matrix, and each level's summed distance from its neighbourhoods' means."""
+    dependence, distances = np.zeros((top + 1, most_neighbours + 1)), np.zeros(top + 1)
+    reciprocal = np.zeros(most_neighbours + 1)
+    for count in range(1, most_neighbours + 1):
+        reciprocal[count] = 1 / count
+    for at in range(len(where)):
+        here, level, count = where[at], levels[at], neighbours[at]
+        dependence[level, alike[here]] += 1
+        excess = np.int64(level) * np.int64(count) - np.int64(totals[here])
+        distances[level] += abs(excess) * reciprocal[count]
+    return dependence, distances
+
+
+@kernel
+def count_zones(
+    where: np.ndarray,
+    levels: np.ndarray,
+    equal_bits: np.ndarray,
+    links: np.ndarray,
+    top: int,
+    zone_of: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The size-zone matrix, with a column for each size that occurs, and those sizes.
+
+    `links[bits]` holds the offsets of one equal neighbour from each separate cluster behind a
+    voxel, then zeros.
+    """
+    parent = np.empty(len(where), np.uint32)
+    for at in range(len(where)):
+        here = where[at]
+        bits = equal_bits[here]
+        parent[at] = zone_of[here] = at
+        zone = parent[zone_of[np.uint64(here - links[bits, 0])]]
+        link = 1
+        while links[bits, link]:
+            zone = _root(parent, zone)
+            other = _root(parent, zone_of[np.uint64(here - links[bits, link])])
+            parent[max(zone, other)] = min(zone, other)
+            zone, link = min(zone, other), link + 1
+        parent[at] = zone_of[here] = zone
+
+    # A parent always comes before its children, so one pass finds every root.
+    sizes, roots = np.zeros(len(where), np.uint32), np.empty(len(where) + 1, np.uint32)
+    zones = np.uint64(0)
+    for at in range(len(where)):
+        root = parent[at] = parent[parent[at]]
+        sizes[root] += 1
+        roots[zones] = at
+        zones += np.uint64(root == at)
+    column_of, distinct = np.zeros(len(where) + 1, np.uint32), 0
+    found_sizes = np.empty(int((2 * len(where)) ** 0.5) + 1)
+    for zone in range(zones):
+        size = sizes[roots[zone]]
+        if column_of[size] == 0:
+            found_sizes[distinct] = size
+            distinct += 1
+            column_of[size] = distinct
+    matrix = np.zeros((top + 1, distinct))
+    for zone in range(zones):
+        matrix[levels[roots[zone]], np.int64(column_of[sizes[roots[zone]]]) - 1] += 1
+    return matrix, found_sizes[:distinct]
+
+
+@kernel
+def _root(parent: np.ndarray, zone: int) -> int:
+    while parent[zone] != zone:
+        parent[zone] = parent[parent[zone]]
+        zone = parent[zone]
+    return zone
