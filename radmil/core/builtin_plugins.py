@@ -7,6 +7,8 @@ BUILTIN_PLUGINS = {
         "fiber_stats": "radmil.extractors.fiber_stats:FiberStats",
         "paired_tiles": "radmil.extractors.paired_tiles:PairedTiles",
         "radiomics": "radmil.extractors.radiomics:Radiomics",
+        "slices": "radmil.extractors.slices:Slices",
+        "super_resolution": "radmil.extractors.super_resolution:SuperResolution",
         "slide_tiles": "radmil.extractors.slide_tiles:SlideTiles",
     },
     "encoder": {
@@ -25,6 +27,7 @@ BUILTIN_PLUGINS = {
     },
     "selector": {
         "correlation": "radmil.selection.correlation:CorrelationFilter",
+        "icc": "radmil.selection.icc:ICCFilter",
         "lasso": "radmil.selection.lasso:LassoSelector",
         "mrmr": "radmil.selection.mrmr:MRMR",
         "radiomics_selection": "radmil.selection.chain:radiomics_selection",
@@ -48,5 +51,7 @@ BUILTIN_PLUGINS = {
         "fiber_baseline": "radmil.studies.fiber_study:fiber_baseline",
         "hibrid": "radmil.studies.hibrid_study:hibrid",
         "peritumoral_radiomics": "radmil.studies.peritumoral:peritumoral_radiomics",
+        "rectal_pni": "radmil.studies.rectal:rectal_pni",
+        "slice_mil": "radmil.studies.rectal_slices:slice_mil",
     },
 }

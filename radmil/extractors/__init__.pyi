@@ -4,4 +4,6 @@ from .feature_files import FeatureFiles as FeatureFiles
 from .fiber_stats import FiberStats as FiberStats
 from .paired_tiles import PairedTiles as PairedTiles
 from .radiomics import Radiomics as Radiomics
+from .slices import Slices as Slices
 from .slide_tiles import SlideTiles as SlideTiles
+from .super_resolution import SuperResolution as SuperResolution
