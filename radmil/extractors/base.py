@@ -75,7 +75,7 @@ class Extractor(TransformerMixin, BaseEstimator):
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> pd.DataFrame:
         if y is not None:
             check_outcome(X, y)
-        vars(self).pop("columns_", None)
+        self.__dict__.pop("columns_", None)
         return self.transform(X)
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ Box = tuple[slice, ...]
 
 def bounding_box(mask: np.ndarray) -> Box:
     """The smallest box that holds a non-empty 3-D mask."""
-    plane = mask.any(axis=0)
+    plane = np.logical_or.reduce(mask)
     profiles = mask.reshape(len(mask), -1).any(axis=1), plane.any(axis=1), plane.any(axis=0)
     return tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, profiles))
 

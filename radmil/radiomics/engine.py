@@ -148,7 +148,7 @@ def _flat_axis(crop: Crop, settings: ImageSettings) -> int | None:
 
 
 def _named(image: str, values: Values, params: Params) -> Features:
-    named = {}
+    named: Features = {}
     for family, chosen in params.features.items():
         if family in values:
             by_name = dict(zip(FEATURES[family], values[family], strict=True))

@@ -76,8 +76,8 @@ class Grid:
 
     def crop(self, box: Box) -> Crop:
         if not self._resampled:
-            voxels = as_volume(self._image)[box].copy()
-            return Crop(voxels, self.spacing, self.is_2d, relative_to(box, box))
+            cut = as_volume(self._image)[box].copy()
+            return Crop(cut, self.spacing, self.is_2d, relative_to(box, box))
         step = self.spacing / self._old_spacing
         positions = [
             (np.arange(side.start, side.stop) + 0.5) * step[axis] - 0.5
@@ -122,7 +122,7 @@ class Grid:
         axes = image.GetDimension()
         resampled = sitk.Resample(
             image,
-            size=box_shape(box)[::-1][:axes],
+            size=box_shape(box)[::-1][:axes],  # type: ignore[arg-type]
             interpolator=getattr(sitk, interpolator),
             outputOrigin=image.TransformContinuousIndexToPhysicalPoint(
                 corner[::-1][:axes].tolist()

@@ -1,6 +1,7 @@
 """Grey levels and first-order features of a region's values."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,8 @@ _PERCENTILES = np.array([10, 25, 50, 75, 90])
 _BUCKETS = 2048
 
 
-def bin_edges(low: np.generic, high: np.generic, settings: ImageSettings) -> np.ndarray:
-    """PyRadiomics' edges for values from low to high, rounded in the image's own precision."""
+def bin_edges(low: Any, high: Any, settings: ImageSettings) -> np.ndarray:
+    """PyRadiomics' edges between two NumPy scalars, rounded in their own precision."""
     if settings.bin_count is not None:
         edges = np.histogram_bin_edges(np.array([low, high]), settings.bin_count)
         return np.append(edges[:-1], np.inf).astype(float)

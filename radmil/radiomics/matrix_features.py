@@ -21,7 +21,7 @@ def _entropy(counts: np.ndarray, total: float) -> float:
     summed = largest = 0.0
     for at in range(len(counts)):
         count = counts[at]
-        whole = min(np.int64(count), _SMALL_COUNTS - 1)
+        whole = min(int(count), _SMALL_COUNTS - 1)
         summed += _COUNT_LOG_COUNT[np.uint64(whole)] if whole == count else count * math.log2(count)
         largest = max(largest, count)
     return math.log2(total) - summed / total if largest < total else 0.0

@@ -83,7 +83,7 @@ def draw_regions(
             _require_ring(band, mask, crop.spacing[int(crop.is_2d) :], organ is not None)
         kept = _resegmented(band.name, mask, crop.voxels[near], settings)
         box = bounding_box(kept)
-        _require_extent(band.name, box, np.count_nonzero(kept), settings)
+        _require_extent(band.name, box, int(np.count_nonzero(kept)), settings)
         outline = kept if settings.resegment_shape else mask
         regions.append(Region(band.name, within(box, near), kept[box], outline[box]))
     return regions
