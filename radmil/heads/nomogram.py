@@ -84,7 +84,7 @@ class Nomogram(BaseEstimator):
         for stale in ("classes_", "baseline_times_", "baseline_hazard_"):
             vars(self).pop(stale, None)
         table = self._table(X, reset=True)
-        outcome = check_outcome(X, y)
+        outcome = check_outcome(X if isinstance(X, pd.DataFrame) else table.to_numpy(), y)
         if not is_survival(outcome):
             outcome = self._learn_classes(column_or_1d(outcome, warn=True))
         keep, categorical = _listed(self.keep), _listed(self.categorical)

@@ -19,9 +19,9 @@ def net_benefit(
 ) -> np.ndarray:
     """True positives minus false positives × t / (1 − t), per patient, at each threshold t.
 
-    Patients with `p >= t` are treated. For survival, `p` is the probability of the event by
-    `horizon`, and the result is NaN where none of the treated is followed that long. `harm` is
-    the cost of the test itself, in true positives per patient.
+    Patients with `p >= t` are treated, unless `p` is 0. For survival, `p` is the probability of
+    the event by `horizon`, and the result is NaN where none of the treated is followed that long.
+    `harm` is the cost of the test itself, in true positives per patient.
     """
     outcome, probability = outcome_and_probabilities(y, p, horizon)
     cuts = np.asarray(thresholds, dtype=float)
@@ -29,14 +29,11 @@ def net_benefit(
         raise InputError("Thresholds are probabilities, from 0 to 1: write 0.2 for 20%.")
     order = np.argsort(-probability)
     ranked = outcome[order]
-    treated = (-probability[order]).searchsorted(-cuts, "right")
+    treated = (-probability[order]).searchsorted(-np.maximum(cuts, np.finfo(float).tiny), "right")
     if horizon is None:
         true = np.append(0, ranked.cumsum())[treated]
     else:
-        risk = {
-            count: 1 - kaplan_meier(ranked[:count]).at(horizon)["survival"].iloc[0] if count else 0
-            for count in np.unique(treated)
-        }
+        risk = {n: _risk_by(ranked[:n], horizon) if n else 0 for n in np.unique(treated)}
         true = treated * np.reshape([risk[count] for count in treated.flat], cuts.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
         cost = np.where(treated == true, 0, (treated - true) * cuts / (1 - cuts))
@@ -56,3 +53,8 @@ def decision_curve(
     columns[TREAT_ALL] = net_benefit(np.asarray(y), np.ones(len(y)), cuts, horizon=horizon)
     columns[TREAT_NONE] = np.zeros(len(cuts))
     return pd.DataFrame(columns, index=pd.Index(cuts, name="threshold"))
+
+
+def _risk_by(y: np.ndarray, horizon: float) -> float:
+    found = kaplan_meier(y).at(horizon).iloc[0]
+    return 1 - found["survival"] if found["at_risk"] else np.nan

@@ -129,6 +129,7 @@ def maximise(likelihood: Likelihood) -> Maximum:
     return Maximum(beta, np.linalg.inv(slopes.information), plain.log_likelihood, not settled)
 
 
+@np.errstate(all="ignore")  # a step too far overflows, and is then halved
 def _climb(likelihood: Likelihood, firth: bool) -> tuple[np.ndarray, Slopes, bool]:
     def height(slopes: Slopes) -> float:
         sign, log_determinant = np.linalg.slogdet(slopes.information)
@@ -148,9 +149,8 @@ def _climb(likelihood: Likelihood, firth: bool) -> tuple[np.ndarray, Slopes, boo
         step *= min(1, _LONGEST_STEP / length)
         # Plain steps get slack for rounding; Firth's overshoot, and must not swing to and fro.
         for _ in range(_HALVINGS):
-            with np.errstate(all="ignore"):
-                tried = likelihood.slopes(beta + step)
-                gain = height(tried) - height(slopes)
+            tried = likelihood.slopes(beta + step)
+            gain = height(tried) - height(slopes)
             if np.isfinite(gain) and gain > (0.1 * step @ score if firth else -1e-9):
                 break
             step /= 2
