@@ -9,7 +9,7 @@ import pandas as pd
 
 from radmil.core.bag import Bag, object_column
 from radmil.core.errors import InputError
-from radmil.core.outcomes import check_outcome, event_and_time, is_survival
+from radmil.core.outcomes import check_outcome, is_survival
 from radmil.core.patients import groups_of, name_some, patient_ids, require_columns
 from radmil.evaluation.result import Cohort
 from radmil.evaluation.scoring import Task
@@ -79,30 +79,6 @@ def require_same_outcome(name: str, y: np.ndarray, task: Task) -> None:
         )
 
 
-def outcome_columns(X: Any, y: Any) -> list[str]:
-    """The columns of X that hold the outcome: by y's name, or by equal values."""
-    if not isinstance(X, pd.DataFrame):
-        return []
-    if is_survival(y):
-        event, time = event_and_time(y)
-        times = _columns_equal_to(X, time)
-        return [*_columns_equal_to(X, event, any_coding=True), *times]
-    name = getattr(y, "name", None)
-    named = [name] if isinstance(name, str) and name in X.columns else []
-    return list(dict.fromkeys([*named, *_columns_equal_to(X, np.asarray(y).ravel())]))
-
-
-def _columns_equal_to(X: pd.DataFrame, values: np.ndarray, any_coding: bool = False) -> list[str]:
-    if any_coding:  # an event may be written 0/1, 1/2 or no/yes
-        first = X.iloc[:20].astype(str).to_numpy()
-        likely = ((first == first[0]) == (values[:20] == values[0])[:, None]).all(axis=0)
-        codes = pd.factorize(values)[0]
-        return [c for c in X.columns[likely] if np.array_equal(pd.factorize(X[c])[0], codes)]
-    first_row = X.iloc[:1].to_numpy(object, na_value=None)[0]
-    likely = [np.isscalar(cell) and cell == values[:1].tolist()[0] for cell in first_row]
-    return [c for c in X.columns[likely] if X[c].notna().all() and X[c].tolist() == values.tolist()]
-
-
 def _as_table(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X
@@ -143,9 +119,7 @@ def _groups(X: pd.DataFrame, groups: Any) -> pd.Index | None:
     if members.hasnans:
         missing = np.array(patient_ids(X))[members.isna()]
         raise InputError(f"Patients {name_some(missing)}: the group is missing. Fill it in.")
-    # A level named like a column would make that name ambiguous to pandas.
-    clashes = members.name is None or members.name in X.columns
-    return members.astype(str).rename("_group" if clashes else members.name)
+    return members.astype(str).rename(members.name or "group")
 
 
 def _require_apart(one_name: str, one: Cohort, other_name: str, other: Cohort) -> None:

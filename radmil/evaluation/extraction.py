@@ -12,6 +12,7 @@ from sklearn.utils import Tags
 from radmil.core.errors import ExtractionError
 from radmil.core.fingerprint import fingerprint
 from radmil.core.patients import patient_ids, require_columns
+from radmil.evaluation.record import describe
 from radmil.extractors.base import Extractor
 
 
@@ -63,7 +64,9 @@ def learns_nothing(step: Any) -> bool:
 
 def extractor_key(extractor: Extractor) -> str:
     """Equal for extractors that give the same table."""
-    return fingerprint([id(type(extractor)), extractor.cache_identity(), extractor.on_error])
+    # Column names are no part of the cache's identity, since it sees the cells.
+    params = describe(extractor.get_params(deep=False))
+    return fingerprint([id(type(extractor)), extractor.cache_identity(), params])
 
 
 def extract_all(

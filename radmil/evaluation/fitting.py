@@ -1,9 +1,10 @@
 """One fit of one model, and keeping it so that an interrupted run resumes."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,51 +14,79 @@ from sklearn.base import clone
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from radmil.core.atomic import atomic_path
+from radmil.core.fingerprint import fingerprint
+from radmil.core.version import __version__
 from radmil.evaluation.folds import Fold, take
+from radmil.evaluation.record import describe
 from radmil.evaluation.result import Cohort
-from radmil.evaluation.scoring import Task, model_scores, training_threshold
+from radmil.evaluation.scoring import Task, model_scores, survival_curves, training_threshold
 
 
 @dataclass
 class Fit:
-    """Scores by cohort, the training patients' threshold, and the features that were selected."""
+    """Scores and survival curves by cohort, the training threshold, and the selected features."""
 
     scores: dict[str, np.ndarray]
+    curves: dict[str, np.ndarray]
     threshold: float | None
     selected: list[str]
     model: Any = None
 
 
-def fit_and_score(
-    name: str, model: Any, training: Cohort, tests: Mapping[str, pd.DataFrame], task: Task
-) -> Fit:
-    try:
-        fitted = clone(model)
-        fitted.fit(training.X, training.y)
-        tables = {"training": training.X, **tests}
-        scores = {cohort: model_scores(fitted, X, task) for cohort, X in tables.items()}
-    except Exception as error:
-        error.add_note(f"This happened in the model '{name}'.")
-        raise
-    threshold = training_threshold(training.y, scores["training"], task)
-    return Fit(scores, threshold, selected_features(fitted), fitted)
+@dataclass(frozen=True)
+class Trainer:
+    """Fits copies of one model. `times` are those of the survival curves, if there are any."""
 
+    name: str
+    model: Any
+    task: Task
+    times: np.ndarray | None
 
-def fit_fold(
-    name: str, model: Any, cohort: Cohort, fold: Fold, task: Task, checkpoint: Path | None
-) -> Fit:
-    """Train on one fold and score its test patients, unless `checkpoint` holds the result."""
-    if checkpoint is not None:
-        with suppress(FileNotFoundError, json.JSONDecodeError):
-            scores, threshold, selected = json.loads(checkpoint.read_text(encoding="utf-8"))
-            return Fit({"cv": np.array(scores)}, threshold, selected)
-    tests = {"cv": cohort.X.iloc[fold.test]}
-    fit = fit_and_score(name, model, take(cohort, fold.train), tests, task)
-    if checkpoint is not None:
-        with atomic_path(checkpoint, private=True) as partial:
-            kept = [fit.scores["cv"].tolist(), fit.threshold, fit.selected]
-            partial.write_text(json.dumps(kept), encoding="utf-8")
-    return Fit({"cv": fit.scores["cv"]}, fit.threshold, fit.selected)
+    def fit(self, training: Cohort, tests: Mapping[str, pd.DataFrame]) -> Fit:
+        try:
+            fitted = clone(self.model)
+            fitted.fit(training.X, training.y)
+            tables = {"training": training.X, **tests}
+            scores = {name: model_scores(fitted, X, self.task) for name, X in tables.items()}
+            curves = {}
+            if self.times is not None:
+                curves = {name: survival_curves(fitted, X, self.times) for name, X in tests.items()}
+        except Exception as error:
+            error.add_note(f"This happened in the model '{self.name}'.")
+            raise
+        threshold = training_threshold(training.y, scores["training"], self.task)
+        return Fit(scores, curves, threshold, selected_features(fitted), fitted)
+
+    def fit_fold(self, cohort: Cohort, fold: Fold, checkpoint: Path | None) -> Fit:
+        """Train on one fold and score its test patients, unless `checkpoint` holds the result."""
+        if checkpoint is not None:
+            with suppress(FileNotFoundError, json.JSONDecodeError):
+                scores, curves, threshold, selected = json.loads(checkpoint.read_bytes())
+                curves = {name: np.array(rows) for name, rows in curves.items()}
+                return Fit({"cv": np.array(scores)}, curves, threshold, selected)
+        fit = self.fit(take(cohort, fold.train), {"cv": cohort.X.iloc[fold.test]})
+        if checkpoint is not None:
+            with atomic_path(checkpoint, private=True) as partial:
+                kept = [fit.scores["cv"], fit.curves, fit.threshold, fit.selected]
+                partial.write_text(json.dumps(kept, default=np.ndarray.tolist), encoding="utf-8")
+        return replace(fit, model=None)
+
+    def checkpoints(
+        self,
+        folder: str | os.PathLike[str] | None,
+        template: Any,
+        cohort: Cohort,
+        folds: list[Fold],
+    ) -> list[Path | None]:
+        """A file for each fold, named after everything that decides its result."""
+        if folder is None:
+            return [None] * len(folds)
+        numbers = cohort.X.select_dtypes("number")
+        cells = cohort.X.drop(columns=numbers.columns).to_dict("list")
+        table = [list(cohort.X.index), list(cohort.X.columns), numbers.to_numpy(float), cells]
+        model = [__version__, describe(template), template.get_params()]
+        run = fingerprint([model, table, cohort.y, asdict(self.task), self.times])
+        return [Path(folder) / f"{fingerprint([run, f.train, f.test])}.json" for f in folds]
 
 
 def selected_features(fitted: Any) -> list[str]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from radmil.core.outcomes import OutcomeKind
 from radmil.evaluation.metrics import held_out_metrics
+from radmil.evaluation.scoring import decision_rule
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Evaluation:
         `model`, `repeat`, `fold`, `feature`: what selection kept in each fold.
     record : dict
         Settings, models and versions, fit for JSON.
+    survival_curves : DataFrame or None
+        For survival, each row of `predictions` as a curve: the chance of being event-free at the
+        times that name the columns. NaN for a model that gives no curves.
     """
 
     predictions: pd.DataFrame
@@ -60,11 +64,12 @@ class Evaluation:
     positive: Any
     selected: pd.DataFrame
     record: dict[str, Any] = field(default_factory=dict)
+    survival_curves: pd.DataFrame | None = None
 
     @property
     def thresholds(self) -> dict[str, float | None]:
         """Each refitted model's cut-off: Youden's for two classes, the median for risks."""
-        return {name: model.decision_rule_["threshold"] for name, model in self.models.items()}
+        return {name: decision_rule(model)[1] for name, model in self.models.items()}
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

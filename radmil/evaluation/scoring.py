@@ -1,17 +1,22 @@
 """From a fitted model to scores and labels, by a rule that training patients decide."""
 
+import inspect
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.pipeline import Pipeline
 
 from radmil import stats
 from radmil.core.errors import InputError, did_you_mean
-from radmil.core.outcomes import OutcomeKind, event_and_time
+from radmil.core.outcomes import OutcomeKind, event_and_time, outcome_kind
 from radmil.core.patients import groups_of, name_some, patient_ids
 
+_CURVE_POINTS = 201
 _SOUNDS_NEGATIVE = re.compile(
     r"(no|not|without)\b.*|non.*|neg(ative)?|benign|controls?|normal|healthy|low\b.*|alive|absent|-"
 )
@@ -28,6 +33,16 @@ class Task:
     @property
     def negative(self) -> Any:
         return next(label for label in self.classes if label != self.positive)
+
+
+def kind_to_predict(models: Mapping[str, Any], y: np.ndarray) -> OutcomeKind:
+    """What y holds. Whole numbers can be either, so the models decide where they agree."""
+    if y.dtype.kind in "fiu" and (y % 1 == 0).all():
+        if all(map(is_regressor, models.values())):
+            return "numbers"
+        if all(map(is_classifier, models.values())) and len(np.unique(y)) <= len(y) / 4:
+            return "classes"
+    return outcome_kind(y)
 
 
 def classification_task(y: np.ndarray, positive: Any) -> Task:
@@ -77,6 +92,30 @@ def model_scores(model: Any, X: pd.DataFrame, task: Task) -> np.ndarray:
     return scores
 
 
+def final_step(model: Any) -> Any:
+    return final_step(model.steps[-1][1]) if isinstance(model, Pipeline) else model
+
+
+def curve_times(outcomes: Iterable[np.ndarray], task: Task) -> np.ndarray | None:
+    """The times at which survival curves are kept, for a survival outcome."""
+    if task.kind != "survival":
+        return None
+    return np.linspace(0, max(event_and_time(y)[1].max() for y in outcomes), _CURVE_POINTS)
+
+
+def survival_curves(model: Any, X: pd.DataFrame, times: np.ndarray) -> np.ndarray:
+    """Each patient's chance of being event-free at the times; NaN if the head cannot say."""
+    curves = getattr(final_step(model), "predict_survival_function", None)
+    if curves is None or "times" not in inspect.signature(curves).parameters:
+        return np.full((len(X), len(times)), np.nan)
+    if isinstance(model, Pipeline):
+        earlier = (step for _, step in model.steps[:-1] if hasattr(step, "transform"))
+        for step in earlier:
+            X = step.transform(X)
+        return survival_curves(model.steps[-1][1], X, times)
+    return np.asarray(curves(X, times=times), dtype=float)
+
+
 def training_threshold(y: np.ndarray, scores: np.ndarray, task: Task) -> float | None:
     """The median risk, or the cut-off with the best sum of sensitivity and specificity."""
     if task.kind == "survival":
@@ -116,3 +155,17 @@ def prediction_table(
         predicted = np.where(scores >= threshold, task.positive, task.negative)
     cut = np.nan if threshold is None else threshold
     return pd.DataFrame({**columns, "score": scores, "threshold": cut, "predicted": predicted})
+
+
+def decision_rule(model: Any) -> tuple[Task, float | None]:
+    """What a fitted model predicts and its threshold: as `evaluate` stored them, or by its head."""
+    if rule := getattr(model, "decision_rule_", None):
+        return Task(rule["kind"], list(rule["classes"]), rule["positive"]), rule["threshold"]
+    if is_classifier(model):
+        task = classification_task(np.asarray(model.classes_.tolist()), None)
+        even_odds = 0.5 if hasattr(model, "predict_proba") else 0.0
+        return task, None if task.positive is None else even_odds
+    head = final_step(model)
+    if is_regressor(model) and not hasattr(head, "predict_survival_function"):
+        return Task("numbers", []), None
+    return Task("survival", []), getattr(head, "threshold_", None)

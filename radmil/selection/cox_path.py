@@ -18,7 +18,7 @@ _OPTIONS = {"maxiter": 1000, "ftol": 1e-11, "gtol": 1e-6}
 
 
 class PenalisedCox(CoxLikelihood):
-    """Minimises −log L / n + α (ρ‖β‖₁ + (1 − ρ)‖β‖² / 2), where ρ is `l1_ratio`.
+    """Minimises −log L / n + alpha (l1_ratio ‖β‖₁ + (1 − l1_ratio) ‖β‖² / 2).
 
     Only gradients are used, so the columns may far outnumber the patients.
     """

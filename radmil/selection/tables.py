@@ -16,7 +16,7 @@ _LEAST_RELATIVE_SPREAD = 1e-13
 
 
 def numeric_table(step: Any, X: Any, reset: bool) -> np.ndarray:
-    """X as floats, which may be X's own memory. `reset` records its columns; else they must match."""
+    """X as floats, maybe in X's own memory. `reset` records its columns; else they must match."""
     if not isinstance(X, pd.DataFrame) or X.empty:
         values = check_array(X, dtype=float, ensure_all_finite=False, estimator=step)
     else:

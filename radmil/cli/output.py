@@ -1,0 +1,72 @@
+"""Output folders, in which nothing bears its final name until all is written."""
+
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from radmil.core.errors import InputError
+
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """`owned` are the glob patterns of a command's results. Other files there are left alone.
+
+    The first pattern marks a finished run: its file is the first to go and the last to arrive.
+    """
+
+    path: Path
+    owned: Sequence[str]
+
+    @property
+    def unfinished(self) -> Path:
+        return self.path / ".unfinished"
+
+    def claim(self, overwrite: bool) -> None:
+        """Refuse, before any work, a folder that holds results or cannot be written."""
+        if (earlier := self._earlier()) and not overwrite:
+            raise InputError(
+                f"'{self.path}' already holds results ({earlier[0].name}). "
+                "Choose another --out, or add --overwrite."
+            )
+        try:
+            self.unfinished.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"'{self.path}' cannot be written: {error.strerror}.") from None
+
+    @contextmanager
+    def publishing(self) -> Iterator[Path]:
+        """Give a folder to write to, whose files replace the earlier results if all goes well."""
+        draft = self.unfinished / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        yield draft
+        for earlier in self._earlier():
+            earlier.unlink()
+        files = [file for file in draft.rglob("*") if file.is_file()]
+        for file in sorted(
+            files, key=lambda file: file.parent == draft and file.match(self.owned[0])
+        ):
+            final = self.path / file.relative_to(draft)
+            final.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(final)
+        shutil.rmtree(self.unfinished)
+
+    def _earlier(self) -> list[Path]:
+        found = (file for pattern in self.owned for file in self.path.glob(pattern))
+        return [file for file in dict.fromkeys(found) if file.is_file()]
+
+
+def file_stems(names: Iterable[str]) -> dict[str, str]:
+    """A distinct, harmless file name for each of the user's names."""
+    stems: dict[str, str] = {}
+    for name in names:
+        stem = re.sub(r"[^\w+-]", "_", name)[:_LONGEST_NAME] or "_"
+        while stem.casefold() in {taken.casefold() for taken in stems.values()}:
+            stem += "_"
+        stems[name] = stem
+    return stems

@@ -1,0 +1,80 @@
+"""Keeping the outcome out of the predictors, though the cohort table holds it."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from radmil.core.errors import InputError
+from radmil.core.outcomes import event_and_time, is_survival
+from radmil.core.patients import name_some
+from radmil.evaluation.extraction import entry_steps
+from radmil.evaluation.record import describe
+from radmil.extractors.base import Extractor
+
+
+def hidden_columns(
+    models: Mapping[str, Any], X: pd.DataFrame, outcomes: list[str], groups: Any
+) -> list[str]:
+    """The outcome's columns, which no model may see, and the groups' unless one asks for it."""
+    asked_for = set()
+    for name, model in models.items():
+        for step in entry_steps(model):
+            named = _columns_named_by(step, X)
+            if leaked := [column for column in outcomes if column in named]:
+                raise InputError(
+                    f"The model '{name}' uses the column '{leaked[0]}' as a predictor, but that "
+                    "column holds the outcome. Take it out of the model."
+                )
+            if outcomes and not named and not isinstance(step, Extractor):
+                warnings.warn(
+                    f"X holds the outcome ({name_some(outcomes)}), so the model '{name}' is "
+                    "given the other columns only.",
+                    stacklevel=3,
+                )
+            asked_for |= named
+    group = groups if isinstance(groups, str) else [*X.index.names, None][1]
+    return [*outcomes, *([group] if group in X.columns and group not in asked_for else [])]
+
+
+def outcome_columns(X: Any, y: Any) -> list[str]:
+    """The columns of X that hold the outcome: by y's name, or by equal values."""
+    if not isinstance(X, pd.DataFrame):
+        return []
+    if is_survival(y):
+        event, time = event_and_time(y)
+        times = _columns_equal_to(X, time)
+        events = [] if event.all() else _columns_equal_to(X, event, any_coding=True)
+        return [*events, *times]
+    name = getattr(y, "name", None)
+    named = [name] if isinstance(name, str) and name in X.columns else []
+    return list(dict.fromkeys([*named, *_columns_equal_to(X, np.asarray(y).ravel())]))
+
+
+def _columns_equal_to(X: pd.DataFrame, values: np.ndarray, any_coding: bool = False) -> list[str]:
+    if any_coding:  # an event may be written 0/1, 1/2 or no/yes
+        first = X.iloc[:20].astype(str).to_numpy()
+        likely = ((first == first[0]) == (values[:20] == values[0])[:, None]).all(axis=0)
+        codes = pd.factorize(values)[0]
+        return [c for c in X.columns[likely] if np.array_equal(pd.factorize(X[c])[0], codes)]
+    first_row = X.iloc[:1].to_numpy(object, na_value=None)[0]
+    likely = [np.isscalar(cell) and cell == values[:1].tolist()[0] for cell in first_row]
+    return [c for c in X.columns[likely] if X[c].notna().all() and X[c].tolist() == values.tolist()]
+
+
+def _columns_named_by(step: Any, X: pd.DataFrame) -> set[str]:
+    pending, words = (
+        [None if isinstance(step, str) else describe(step.get_params(deep=False))],
+        set(),
+    )
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, str):
+            words.add(value)
+    return words.intersection(X.columns)
