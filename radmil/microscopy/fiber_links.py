@@ -37,7 +37,7 @@ def join_pieces(pieces: list[Piece], scores: np.ndarray) -> list[np.ndarray]:
     partners = _match(pairs, tips, headings, spans, scores).tolist()
     paths = []
     for chain in _chains(partners):
-        parts = []
+        parts: list[np.ndarray] = []
         for end in chain:
             points = pieces[end // 2].points[:: -1 if end % 2 else 1]
             first = trims[end // 2][end % 2] if parts else 0
@@ -103,6 +103,7 @@ def _link_cost(
     for step in range(1, steps):
         x, y = tips[a, 0] + dx * step / steps, tips[a, 1] + dy * step / steps
         dark += scores[round(y), round(x)] == 0
+    # The longer the stretch with no fibre to be seen, the straighter the link must be.
     if dark > min(_LONGEST_DARK_GAP, spans[a] + spans[b]) or turn + 4 * dark > 75:
         return np.inf
     doubt = 60 / spans[a] + 60 / spans[b]  # a short piece's heading is uncertain

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from radmil.core.errors import needs_extra
+from radmil.microscopy.fiber_ridges import grey_range
 
 with needs_extra("slides"):
     import cv2
@@ -17,11 +18,11 @@ _GOLDEN_TURN = 0.618  # steps round the colour wheel that never repeat a hue
 
 def draw_overlay(image: np.ndarray, paths: Sequence[np.ndarray]) -> np.ndarray:
     """An 8-bit RGB picture with each fibre in a colour of its own. Small images are enlarged."""
-    darkest, bright = float(image.min()), float(np.percentile(image, 99.9))
-    gain = 255 / (bright - darkest or float(image.max()) - darkest or 1)
+    darkest, contrast = grey_range(image)
+    gain = 255 / (contrast or 1)
     grey = cv2.convertScaleAbs(image, alpha=gain, beta=-gain * darkest)
     # Faint fibres must show, and bright ones must not outshine the lines.
-    grey = (200 * np.linspace(0, 1, 256) ** 0.6).astype(np.uint8)[grey]
+    grey = cv2.LUT(grey, (200 * np.linspace(0, 1, 256) ** 0.6).astype(np.uint8))
     zoom = max(1, _SMALLEST_EDGE // max(image.shape))
     picture = cv2.cvtColor(cv2.resize(grey, None, fx=zoom, fy=zoom), cv2.COLOR_GRAY2RGB)
     for k, path in enumerate(paths):

@@ -88,7 +88,7 @@ def _neighbours(lines: np.ndarray, pixel: int, width: int, found: np.ndarray) ->
 @njit(cache=True)
 def _walk(lines: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The pixels between forks in walking order, each branch's bounds, and its forked ends."""
-    on_lines = np.flatnonzero(lines)
+    on_lines: np.ndarray = np.flatnonzero(lines)
     found = np.empty(8, np.int64)
     free, fork, walked = 1, 2, 3
     state = np.zeros(len(lines), np.uint8)

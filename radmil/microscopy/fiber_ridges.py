@@ -3,12 +3,12 @@
 from itertools import product
 
 import numpy as np
+from skimage.morphology import skeletonize
 
 from radmil.core.errors import needs_extra
 
 with needs_extra("slides"):
     import cv2
-    from skimage.morphology import skeletonize
 
 BLOCK = 1024
 """Images are filtered in blocks of this edge, so that only the results grow with the area."""
@@ -16,15 +16,15 @@ BLOCK = 1024
 SCORE_STEPS = 16
 """Scores are stored as 16-bit integers, in sixteenths."""
 
-_MARGIN = 80  # covers the reach of every filter below
+_MARGIN = 96  # covers the reach of every filter below
 _SCALES = ((1.0, 1.0), (2.0, 0.5), (4.0, 0.2))  # σ in pixels, weight
 _DIRECTIONS = 16
 _SIGMA_ALONG = 3.0
 _VALLEY_WEIGHT = 0.6
-_NOISE_WINDOW = 65
-_LOWEST_SCORE = 2.0
-_SHARE_OF_NEIGHBOUR = 0.25
-_SHARE_OF_BRIGHTEST = 0.005
+_NOISE_WINDOW = 129
+_LOWEST_SCORE = 1.8
+_SHARE_OF_NEIGHBOUR = 0.25  # less is the halo of a brighter fibre
+_SHARE_OF_BRIGHTEST = 0.012  # the faintest ridge that counts: 3 levels of 255
 _LARGEST_HOLE = 12
 
 
@@ -35,8 +35,8 @@ def find_ridges(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     scores = np.zeros(image.shape, np.uint16)
     lines = np.zeros(image.shape, bool)
-    darkest = float(image.min())
-    faintest = _SHARE_OF_BRIGHTEST * _contrast_of(image)
+    darkest, contrast = grey_range(image)
+    faintest = _SHARE_OF_BRIGHTEST * contrast
     if faintest == 0:
         return scores, lines
     for top, left in product(*(range(0, side, BLOCK) for side in image.shape)):
@@ -51,12 +51,12 @@ def find_ridges(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scores, lines
 
 
-def _contrast_of(image: np.ndarray) -> float:
-    """The range of grey levels, leaving out the few hottest pixels unless they are all there is."""
+def grey_range(image: np.ndarray) -> tuple[float, float]:
+    """The darkest level and the span above it, without the hottest pixels if there is any other."""
     stride = max(1, int(np.sqrt(image.size / 1e6)))
     darkest = float(image.min())
     bright = float(np.percentile(image[::stride, ::stride], 99.9))
-    return bright - darkest or float(image.max()) - darkest
+    return darkest, bright - darkest or float(image.max()) - darkest
 
 
 def _score_block(block: np.ndarray, faintest: float) -> np.ndarray:
@@ -70,7 +70,7 @@ def _score_block(block: np.ndarray, faintest: float) -> np.ndarray:
     _, holes, stats, _ = cv2.connectedComponentsWithStats(
         (~on_fiber).view(np.uint8), connectivity=4
     )
-    on_fiber |= (stats[:, cv2.CC_STAT_AREA] <= _LARGEST_HOLE)[holes]
+    on_fiber |= (stats[:, cv2.CC_STAT_AREA] <= _LARGEST_HOLE)[np.asarray(holes)]
     return np.clip(across / noise * SCORE_STEPS + 0.5, 1, 65535).astype(np.uint16) * on_fiber
 
 

@@ -16,8 +16,8 @@ MIN_LENGTH = 30
 """CT-FIRE's shortest fibre, in pixels."""
 
 _PIECE_EVIDENCE = 8.0  # median ridge score × √length
-_FIBER_SCORE = 3.25
-_LEAST_SYMMETRY = 0.3
+_FIBER_SCORE = 3.6  # pure pixel noise hardly ever reaches this along 30 pixels
+_LEAST_SYMMETRY = 0.45
 _SMOOTHING = 2.0  # σ in pixels: enough to take out the pixel grid's stairs
 _PROFILE_REACH = 14  # pixels to each side
 _PROFILE_RUN = 8  # pixels along the fibre that are averaged into one profile
@@ -130,12 +130,12 @@ def _claim(path: np.ndarray, taken: np.ndarray) -> bool:
 def _cross_section(path: np.ndarray, image: np.ndarray) -> tuple[float, float]:
     """Width, and symmetry: 1 if both flanks fall alike, 0 at the mere edge of a bright area.
 
-    Both are medians over the fibre's length, so crossings do not sway them.
+    The width is the median along the fibre, so crossings do not inflate it.
     """
     run = min(_PROFILE_RUN, len(path) - 1)
     widths = np.empty((len(path) - 1) // run)
-    symmetries = np.zeros(len(widths))
     profile = np.empty(4 * _PROFILE_REACH + 1)  # half a pixel apart
+    overall = np.zeros_like(profile)
     middle = len(profile) // 2
     for k in range(len(widths)):
         points = path[k * run : (k + 1) * run + 1]
@@ -146,14 +146,20 @@ def _cross_section(path: np.ndarray, image: np.ndarray) -> tuple[float, float]:
             for j in range(len(profile)):
                 offset = (j - middle) * step
                 profile[j] += _sample(image, x - offset * dy, y + offset * dx)
-        peak = middle - 2 + np.argmax(profile[middle - 2 : middle + 3])
-        top = profile[peak - 1 : peak + 2].mean()
-        reach, fall = _half_height(profile[peak:], top)
-        other_reach, other_fall = _half_height(profile[peak::-1], top)
-        widths[k] = (reach + other_reach) / 2
-        if min(fall, other_fall) > 0:
-            symmetries[k] = min(fall, other_fall) / max(fall, other_fall)
-    return np.median(widths), np.median(symmetries)
+        widths[k] = _measure_profile(profile)[0]
+        overall += profile
+    return np.median(widths), _measure_profile(overall)[1]
+
+
+@njit(cache=True)
+def _measure_profile(profile: np.ndarray) -> tuple[float, float]:
+    middle = len(profile) // 2
+    peak = middle - 2 + np.argmax(profile[middle - 2 : middle + 3])
+    top = profile[peak - 1 : peak + 2].mean()
+    reach, fall = _half_height(profile[peak:], top)
+    other_reach, other_fall = _half_height(profile[peak::-1], top)
+    lesser, greater = min(fall, other_fall), max(fall, other_fall)
+    return (reach + other_reach) / 2, lesser / greater if lesser > 0 else 0.0
 
 
 @njit(cache=True)

@@ -66,7 +66,9 @@ def sources_in(cell: Any, column: str) -> list[Any]:
 
 
 def positive_number(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not (isinstance(value, numbers.Real) and 0 < value < math.inf):
+    if isinstance(value, bool) or not (
+        isinstance(value, numbers.Real) and 0 < float(value) < math.inf
+    ):
         raise InputError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
 

@@ -38,7 +38,8 @@ def cut_tiles(pixels: np.ndarray, tile_px: int, out_px: int) -> tuple[np.ndarray
         part = pixels[top : top + tile_px, left : left + tile_px]
         tile = np.zeros((tile_px, tile_px), np.float32)
         tile[: part.shape[0], : part.shape[1]] = part
-        tiles[k] = Image.fromarray(tile).resize((out_px, out_px), Image.Resampling.BILINEAR)
+        resized = Image.fromarray(tile).resize((out_px, out_px), Image.Resampling.BILINEAR)
+        tiles[k] = np.asarray(resized)
     return tiles, np.array(corners)[:, ::-1]
 
 
