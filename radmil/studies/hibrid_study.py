@@ -1,0 +1,57 @@
+"""HIBRID: a risk score from whole H&E slides."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from radmil.core.errors import InputError, did_you_mean
+from radmil.extractors.feature_files import FeatureFiles
+from radmil.extractors.slide_tiles import SlideTiles
+from radmil.heads.mil_survival import MILSurvival
+from radmil.pipeline import make_pipeline
+
+_TILING = {"encoder": "uni", "tile_um": 256, "stain": "macenko"}
+_TRAINING = {
+    "aggregator": "transformer",
+    "max_instances": 512,
+    "batch_size": 64,
+    "epochs": 50,
+    "lr": 1e-4,
+    "weight_decay": 0.0,
+    "l1": 1e-3,
+    "l2": 1e-3,
+    "patience": 15,
+    "validation_fraction": 0.5,  # the paper's 4:4:2 split, once a fifth is held out
+    "validation_instances": None,
+    "standardize": False,
+}
+
+
+def hibrid(slide: str | None = None, *, features: str | None = None, **settings: Any) -> Pipeline:
+    """UNI vectors of stain-normalised 256 µm tiles, a transformer, and a Cox loss.
+
+    Parameters
+    ----------
+    slide : str
+        The column of slides.
+    features : str
+        In place of `slide`, the column of .h5 feature files.
+    **settings
+        Any parameter of `MILSurvival` or of the extractor (`SlideTiles` or `FeatureFiles`), in
+        place of the paper's: `encoder="resnet18"`, `mpp=0.5`, `epochs=10`, `aggregator__hidden=64`.
+    """
+    if slide is not None and features is None:
+        extractor: Any = SlideTiles(slide).set_params(**_TILING)
+    elif features is not None and slide is None:
+        extractor = FeatureFiles(features)
+    else:
+        raise InputError("Name one column: of slides, or with features= of feature files.")
+    steps = (extractor, MILSurvival().set_params(**_TRAINING))
+    known = [step.get_params(deep=False) for step in steps]
+    for name in settings:
+        if not any(name.partition("__")[0] in params for params in known):
+            choices = [choice for params in known for choice in params]
+            raise InputError(f"hibrid has no setting '{name}' here. {did_you_mean(name, choices)}")
+    for step, params in zip(steps, known, strict=True):
+        step.set_params(**{k: v for k, v in settings.items() if k.partition("__")[0] in params})
+    return make_pipeline(*steps)
