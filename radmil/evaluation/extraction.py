@@ -50,6 +50,8 @@ def entry_steps(model: Any) -> Iterator[Any]:
             yield from entry_steps(branch)
     elif isinstance(getattr(model, "estimator", None), Pipeline | FeatureUnion):
         yield from entry_steps(model.estimator)  # a signature or a grid search
+    elif isinstance(getattr(model, "extractor", None), Extractor | Pipeline | FeatureUnion):
+        yield from entry_steps(model.extractor)  # a filter that extracts for itself
     else:
         yield model
 
