@@ -1,0 +1,125 @@
+"""Bags from tile features that were extracted elsewhere."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from radmil.core.bag import Bag
+from radmil.core.cache import Record
+from radmil.core.errors import InputError
+from radmil.core.patients import name_some, patient_ids
+from radmil.extractors.base import Extractor
+from radmil.io.feature_files import FeatureSource, open_source, read_coords, require_finite
+from radmil.nn.plan import require_number
+
+
+class FeatureFiles(Extractor):
+    """Each patient's feature files as one bag, which is read from those files on each use.
+
+    It reads the .h5 files of STAMP, HIBRID, CLAM and TRIDENT, .npy files and tensor-only .pt
+    files. A bag's coords hold `slide`, `x_um` and `y_um`, and its info `tile_um`. What neither the
+    file nor a parameter tells is NaN in the coords, and absent from the info.
+
+    Parameters
+    ----------
+    column : str
+        The cohort's column with each patient's file or files. The bag column takes its name.
+    mpp : float or str, optional
+        µm per level-0 pixel, or the column that holds it, for CLAM's and TRIDENT's coordinates.
+    tile_um : float, optional
+        The tiles' edge in µm, for files that do not record it.
+    cache, n_jobs, on_error
+        As for every extractor. The cache holds only the fact that a file has passed its checks.
+    """
+
+    def __init__(
+        self,
+        column: str,
+        mpp: float | str | None = None,
+        tile_um: float | None = None,
+        *,
+        cache: bool = True,
+        n_jobs: int | None = None,
+        on_error: str = "raise",
+    ) -> None:
+        self.column = column
+        self.mpp = mpp
+        self.tile_um = tile_um
+        self.cache = cache
+        self.n_jobs = n_jobs
+        self.on_error = on_error
+
+    def input_columns(self, X: pd.DataFrame) -> list[str]:
+        return [self.column, *([self.mpp] if isinstance(self.mpp, str) else [])]
+
+    def cache_identity(self) -> Any:
+        for name, value in (("mpp", self.mpp), ("tile_um", self.tile_um)):
+            if value is not None and not (name == "mpp" and isinstance(value, str)):
+                require_number(name, value, least=0.001)
+        return super().cache_identity()
+
+    def extract(self, patient: pd.Series) -> Record:
+        bag = self._bag_of(patient)
+        for path in self._paths_of(patient):
+            require_finite(path)
+        return {self.column: len(bag)}
+
+    def finish(self, patient: pd.Series, record: Record) -> Record:
+        return {self.column: self._bag_of(patient)}
+
+    def transform(self, X: pd.DataFrame) -> pd.DataFrame:
+        table = super().transform(X)
+        cells = zip(patient_ids(table), table.get(self.column, ()), strict=False)
+        sources = [(name, bag.source) for name, bag in cells if isinstance(bag, Bag)]
+        _require_one_width([pair for pair in sources if isinstance(pair[1], FeatureSource)])
+        return table
+
+    def _paths_of(self, patient: pd.Series) -> list[Path]:
+        cell = patient[self.column]
+        paths = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
+        if not paths or not all(isinstance(path, str | os.PathLike) and path for path in paths):
+            raise InputError(
+                f"the column '{self.column}' holds {cell!r:.80}, not a file's path. "
+                "Give the patient's feature file, or remove the patient."
+            )
+        return [Path(path).absolute() for path in paths]
+
+    def _bag_of(self, patient: pd.Series) -> Bag:
+        source = open_source(self._paths_of(patient))
+        mpp = patient[self.mpp] if isinstance(self.mpp, str) else self.mpp
+        mpp = None if pd.isna(mpp) else mpp
+        if mpp is not None:
+            require_number(f"the pixel size in '{self.mpp}'", mpp, least=0.001)
+        tables, edges = [], set()
+        for slide, (path, size) in enumerate(zip(source.paths, source.sizes, strict=True)):
+            coords, tile_um = read_coords(path, size, mpp)
+            coords.insert(0, "slide", slide)
+            tables.append(coords)
+            edges.add(tile_um or self.tile_um)
+        if len(edges - {None}) > 1:
+            raise InputError(
+                f"the files {name_some(source.paths)} have tiles of {name_some(edges - {None})} µm. "
+                "Extract all of a patient's slides with one tile size."
+            )
+        info = {} if None in edges else {"tile_um": edges.pop()}
+        return Bag(source, pd.concat(tables, ignore_index=True), info)
+
+
+def _require_one_width(sources: list[tuple[str, Any]]) -> None:
+    widths = Counter(source.width for _, source in sources)
+    if len(widths) > 1:
+        usual = widths.most_common(1)[0][0]
+        example = next(name for name, source in sources if source.width == usual)
+        odd = [
+            f"{name} ('{source.paths[0]}', {source.width} features)"
+            for name, source in sources
+            if source.width != usual
+        ]
+        raise InputError(
+            f"Feature widths are mixed. Patient {example} has {usual} features a tile, unlike "
+            f"patients {name_some(odd)}. Extract all slides with one encoder."
+        )
