@@ -1,0 +1,114 @@
+"""`radmil upscale`."""
+
+import glob
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from radmil.cli.options import Overwrite
+from radmil.cli.output import OutputFolder, file_stems
+from radmil.core.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from radmil.extractors.super_resolution import SuperResolution
+
+_TABLE, _GENERATOR, _QUALITY = "upscaled.csv", "generator.safetensors", "quality.csv"
+
+
+def upscale(
+    cohort_file: Annotated[Path, typer.Argument(metavar="COHORT", help="The cohort table.")],
+    images: Annotated[
+        list[str], typer.Option("--images", "-i", help="Columns of scans, such as t2,dwi.")
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The results' folder.")] = Path(
+        "upscaled"
+    ),
+    scale: Annotated[int, typer.Option(help="How many times finer each slice becomes.")] = 4,
+    weights: Annotated[Path | None, typer.Option(help="A generator, in place of training.")] = None,
+    holdout: Annotated[float, typer.Option(help="The share of patients kept for scoring.")] = 0.2,
+    steps: Annotated[int, typer.Option(help="Training steps.")] = 2000,
+    seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
+    id_column: Annotated[str | None, typer.Option(help="By default, the first column.")] = None,
+    group_column: Annotated[str | None, typer.Option(help="Groups that stay whole.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a super-resolution GAN on a cohort, and write its scans upscaled, for outlining."""
+    from radmil.core.patients import patient_ids, require_columns
+    from radmil.extractors.super_resolution import SuperResolution
+    from radmil.io.cohort import read_cohort
+    from radmil.io.table_output import write_table
+
+    cohort = read_cohort(cohort_file, id_column, group_column)
+    columns = [
+        n.strip() for text in images for n in ([text] if text in cohort else text.split(","))
+    ]
+    model = SuperResolution(columns, scale, weights, steps=steps, random_state=seed)
+    columns = model.image_columns
+    require_columns(cohort, columns, "--images")
+    training, scored = (cohort, cohort) if weights else _split(cohort, holdout, seed)
+    ids, labels = file_stems(patient_ids(cohort)), file_stems(columns)
+    files = [
+        f"scans/{labels[c]}/{ids[patient]}_x{scale}.nii.gz" for patient in ids for c in columns
+    ]
+    # Only these very names count as ours: readers save their outlines beside the scans.
+    folder = OutputFolder(out, [_TABLE, _GENERATOR, _QUALITY, *map(glob.escape, files)])
+    folder.claim(overwrite)
+
+    quality = model.fit(training).quality(scored)
+    finished = _write_scans(model, cohort, folder.unfinished)
+    with folder.publishing() as draft:
+        model.save_weights(draft / _GENERATOR)
+        write_table(quality, draft / _QUALITY)
+        paths: dict[str, Any] = {c: files[at :: len(columns)] for at, c in enumerate(columns)}
+        write_table(cohort.assign(**paths), draft / _TABLE)
+        for file, name in zip(finished, files, strict=True):
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(draft / name)
+    who = "patients (held out only if these weights never saw them)" if weights else "held-out"
+    for column, row in quality.groupby("image", sort=False).mean().iterrows():
+        typer.echo(
+            f"{column}, {len(scored)} {who}: PSNR {row.psnr:.2f} dB (bicubic "
+            f"{row.psnr_bicubic:.2f}), SSIM {row.ssim:.3f} (bicubic {row.ssim_bicubic:.3f})"
+        )
+    typer.echo(f"Wrote {len(files)} scans. Their cohort table is {out / _TABLE}.")
+
+
+def _split(cohort: "pd.DataFrame", share: float, seed: int) -> tuple[Any, Any]:
+    import numpy as np
+
+    units = cohort.index.get_level_values(-1)
+    names = np.random.default_rng(seed).permutation(np.asarray(units.unique()))
+    count = max(1, round(share * len(names))) if 0 < share < 1 else 0
+    if not 0 < count < len(names):
+        raise InputError(
+            f"--holdout {share:g} of {len(names)} patients or groups leaves none to train on or "
+            "none to score. Give a share such as 0.2, or a trained generator with --weights."
+        )
+    held_out = units.isin(names[:count])
+    return cohort[~held_out], cohort[held_out]
+
+
+def _write_scans(model: "SuperResolution", cohort: "pd.DataFrame", folder: Path) -> list[Path]:
+    """A file for each scan, named after all that decides it, so that a second try resumes."""
+    import itertools
+
+    import SimpleITK as sitk
+
+    from radmil.core.atomic import atomic_path
+    from radmil.core.fingerprint import fingerprint
+    from radmil.nn.super_resolution_scans import load_finite, upscale_scan
+
+    generator, identity, numbers = model.generator(), fingerprint(model.weights_), itertools.count()
+
+    def write(cell: Any) -> Path:
+        number, image = next(numbers), load_finite(cell)
+        path = folder / f"{number}-{fingerprint([identity, cell])}.nii.gz"
+        if not path.exists():
+            with atomic_path(path) as partial:
+                sitk.WriteImage(upscale_scan(generator, image), partial)
+        return path
+
+    return list(model.for_each_scan(cohort, write, "Upscaling"))
