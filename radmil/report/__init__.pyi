@@ -16,4 +16,5 @@ from .prediction_plots import plot_decision_curve as plot_decision_curve
 from .prediction_plots import plot_precision_recall as plot_precision_recall
 from .prediction_plots import plot_predicted as plot_predicted
 from .prediction_plots import plot_roc as plot_roc
+from .slide_heatmaps import explain_slides as explain_slides
 from .survival_plot import plot_kaplan_meier as plot_kaplan_meier

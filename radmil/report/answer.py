@@ -28,6 +28,11 @@ def answer_section(cohorts: list[HeldOut], baselines: list[str]) -> Section:
         for cohort in cohorts
         for model in models
     ]
+    if cohorts[0].name == "cv":
+        parts.append(
+            "Intervals from cross-validation leave out the luck of the training set, and are too "
+            "narrow when the signal is weak. Confirm a narrow win in new patients."
+        )
     if not baselines:
         parts.append(
             "This run has no simple baseline, such as clinical variables or tumour volume alone, "
@@ -67,7 +72,7 @@ def _sentences(
     cohort: HeldOut, model: str, baselines: list[str], measure: str, chance: float
 ) -> str:
     found = cohort.estimates[model]
-    opening = f"{cohort.title}, {counted(cohort.patients, 'patient')}: {model}"
+    opening = f"{cohort.title}, {counted(cohort.patients, 'patient')}: “{model}”"
     if np.isnan(found.value):
         return (
             f"{opening} has no {measure}, as no patients with different outcomes can be compared."
@@ -82,7 +87,7 @@ def _sentences(
         gap = stats.compare(found, cohort.estimates[baseline])
         test = "" if np.isnan(gap.pvalue) else f", {p_phrase(gap.pvalue)}"
         clauses.append(
-            f"{_VERBS[_side(gap, 0)]} the baseline {baseline} "
+            f"{_VERBS[_side(gap, 0)]} the baseline “{baseline}” "
             f"(difference {interval(gap.value, gap.low, gap.high)}{test})"
         )
     return f"{text} It {listing(clauses)}." if clauses else text

@@ -41,7 +41,7 @@ def class_parts(cohort: HeldOut) -> list[Part]:
     side = max(1.3, 0.42 * len(result.classes))
     for model, rows in cohort.first.rows.items():
         draw = partial(plots.plot_confusion_matrix, rows["outcome"], rows["predicted"])
-        caption = cohort.caption(f"Confusion matrix of {model}.{cohort.first_note}")
+        caption = cohort.caption(f"Confusion matrix of “{model}”.{cohort.first_note}")
         labelled.append(Figure(f"{cohort.name}_confusion_{model}", draw, caption, (side, side)))
     return [*parts, Section("Predicted classes", labelled)]
 
@@ -54,7 +54,7 @@ def number_parts(cohort: HeldOut) -> list[Part]:
         for key, name in {"r2": "R²", "mae": "Mean absolute error", "rmse": "RMSE"}.items():
             rows[-1] |= interval_columns(name, errors[key])
         draw = partial(plots.plot_predicted, cohort.first.y, cohort.first.scores[model])
-        caption = cohort.caption(f"Predictions of {model}.{cohort.first_note}")
+        caption = cohort.caption(f"Predictions of “{model}”.{cohort.first_note}")
         figures.append(Figure(f"{cohort.name}_predicted_{model}", draw, caption))
     return [Table(f"{cohort.name}_errors", pd.DataFrame(rows), cohort.caption("Errors.")), *figures]
 

@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 class Figure:
     """A plot: `draw(ax)` fills axes of `size` inches, and the figure grows to hold their labels.
 
-    `name` becomes the file's name. Text is drawn as it is written, never as a formula.
+    `name` becomes the file's name. The `caption` stays on the page, and a `title` goes into the
+    figure itself. Text is drawn as it is written, never as a formula.
     """
 
     name: str
     draw: Callable[["Axes"], object]
     caption: str
     size: tuple[float, float] = (3.0, 3.0)
+    title: str = ""
 
 
 @dataclass(frozen=True, eq=False)

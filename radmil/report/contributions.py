@@ -5,13 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from radmil.core.errors import RadmilError
 from radmil.report.content import Section
 from radmil.report.held_out import HeldOut, cohort_title
 from radmil.report.model_parts import steps_of
+from radmil.report.slide_parts import slide_sections
 
 # Each takes a fitted model and a cohort table, and returns nothing for a model not of its kind.
 # A plugin's step joins them by having a method `report_sections` that does the same.
-CONTRIBUTORS: list[Callable[[Any, pd.DataFrame], list[Section]]] = []
+CONTRIBUTORS: list[Callable[[Any, pd.DataFrame], list[Section]]] = [slide_sections]
 
 
 def contributed_sections(cohorts: list[HeldOut], foremost: str) -> list[Section]:
@@ -26,7 +28,11 @@ def contributed_sections(cohorts: list[HeldOut], foremost: str) -> list[Section]
         steps = steps_of(models[name])
         own = [step.report_sections for step in steps if hasattr(step, "report_sections")]
         for contribute in [*CONTRIBUTORS, *own]:
-            for section in contribute(models[name], cohort.table):
+            try:
+                offered = contribute(models[name], cohort.table)
+            except RadmilError as error:  # a file that has moved must not cost the whole report
+                offered = [Section("Not drawn", [str(error)])]
+            for section in offered:
                 if section.title not in sections:
                     title = f"{section.title}: {name} ({who[0].lower()}{who[1:]})"
                     sections[section.title] = Section(title, section.parts)

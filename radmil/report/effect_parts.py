@@ -74,7 +74,7 @@ def subgroup_parts(cohort: HeldOut, options: Options) -> list[Part]:
         model: stats.subgroup_table(cohort.y, score, subgroups, **cohort.keys, kind=result.kind)
         for model, score in cohort.scores.items()
     }
-    caption = cohort.caption(f"{measure} of {options.model} within subgroups; dashed, overall.")
+    caption = cohort.caption(f"{measure} of “{options.model}” within subgroups; dashed, overall.")
     look = {
         "null": cohort.estimates[options.model].value,
         "columns": {"Patients": [str(n) for n in tables[options.model]["n"]]},
@@ -127,7 +127,7 @@ def treatment_parts(
     control, *treated = arms.cat.categories
     caption = (
         f"Effect of {arms.name} ({' or '.join(treated)} against {control}) within subgroups; risk "
-        f"is by {options.model}. Unless treatment was randomised, these are only associations."
+        f"is by “{options.model}”. Unless treatment was randomised, these are only associations."
     )
     if not known.all():
         caption += f" Patients left out because {arms.name} is missing: {(~known).sum()}."

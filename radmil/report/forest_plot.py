@@ -56,7 +56,7 @@ def plot_forest(
         for beyond, end, arrow in ((low < low_end, low_end, "<"), (high > high_end, high_end, ">")):
             ax.plot([end] * beyond.sum(), rows[beyond], arrow, color="black", ms=3, clip_on=False)
     else:
-        ax.locator_params(axis="x", nbins=5)
+        ax.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
     if null is not None:
         ax.axvline(null, color=style.GREY, linewidth=0.7, linestyle="--")
     ax.hlines(rows, low, high, color="black", linewidth=0.9)
@@ -74,15 +74,16 @@ def plot_forest(
         style.write(ax, heading, (1, 1), "axes fraction", (offset, 4), weight="bold")
         for row, cell in enumerate(cells):
             style.write(ax, cell, (1, row), beside, (offset, 0))
-        offset += max(1.05 * style.text_width(heading), *map(style.text_width, cells)) + _GAP / 2
+        offset += max(1.05 * style.text_width(heading), *map(style.text_width, cells)) + 0.8 * _GAP
     return ax
 
 
 def _ratio_axis(ax: Axes, ends: np.ndarray) -> None:
     ends = np.clip(ends[~np.isnan(ends)], 1 / _WIDEST_RATIO, _WIDEST_RATIO)
     low, high = ends.min(initial=0.7) / 1.15, ends.max(initial=1.4) * 1.15
-    base = next(b for b in (1.5, 2, 4, 10) if np.log(high / low) / np.log(b) < 5.5)
-    ticks = [tick for tick in float(base) ** np.arange(-6, 7) if low <= tick <= high]
+    base = next(b for b in (2.0, 4.0, 10.0) if np.log(high / low) / np.log(b) < 5.5)
+    round_ratios = base ** np.arange(-6, 7) if high / low > 6 else [0.3, 0.5, 0.7, 1, 1.5, 2, 3]
+    ticks = [tick for tick in round_ratios if low <= tick <= high]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:.2g}" if tick < 10 else f"{tick:.0f}" for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())

@@ -36,7 +36,7 @@ def methods_section(result: "Evaluation", cohorts: list[HeldOut], options: Optio
     versions = [f"{name} {version}" for name, version in record.get("versions", {}).items()]
     paragraphs = [
         " ".join([*_design(result), *_analysis(result, cohorts, options)]),
-        *(f"The model {name} was {_chain(steps)}." for name, steps in models.items()),
+        *(f"The model “{name}” was {_chain(steps)}." for name, steps in models.items()),
         *([f"The software was {listing(versions)}."] if versions else []),
     ]
     settings = pd.DataFrame(_flattened(record), columns=["Setting", "Value"])

@@ -1,6 +1,7 @@
 """What the fitted models look like inside: nomograms, selected features and LASSO paths."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,8 @@ from radmil.report.options import Options
 if TYPE_CHECKING:
     from radmil.evaluation.result import Evaluation
 
-_TRAINING = "Training patients. "
+_TITLE = "Training patients"
+_TRAINING = f"{_TITLE}. "
 _MOST_BARS = 20
 
 
@@ -44,7 +46,8 @@ def model_section(result: "Evaluation", options: Options) -> Section:
                 inside += _nomogram_parts(name, step, result.kind, options)
             elif getattr(step, "mse_path_", None) is not None and hasattr(step, "coef_path_"):
                 inside += _lasso_parts(name, step)
-        parts.append(Section(name, inside))
+        titled = [replace(p, title=_TITLE) if isinstance(p, Figure) else p for p in inside]
+        parts.append(Section(name, titled))
     if len(result.training_predictions):
         (training,) = HeldOut.all_of(result, result.training_predictions)
         rows = [
@@ -64,7 +67,7 @@ def _selection_parts(result: "Evaluation", name: str) -> list[Part]:
     folds = len(held_out[["repeat", "fold"]].drop_duplicates())
     counts = picks.drop_duplicates()["feature"].value_counts()
     shares = (counts / folds).head(_MOST_BARS)
-    caption = f"{_TRAINING}How often {name} picked each feature, in {folds} folds."
+    caption = f"{_TRAINING}How often each feature was picked, in {folds} folds."
     table = pd.DataFrame({"Feature": counts.index, "Folds": counts.to_numpy()})
     draw = partial(feature_plots.plot_selection_frequency, shares)
     most = f" These are the {_MOST_BARS} most picked." if len(counts) > _MOST_BARS else ""
@@ -88,7 +91,7 @@ def _lasso_parts(name: str, lasso: Any) -> list[Part]:
             partial(error, lasso),
             f"{_TRAINING}The LASSO's squared error, or deviance, in its inner folds. {chosen}",
         ),
-        Table(f"{name}_lasso", table, f"{_TRAINING}The features that the LASSO of {name} kept."),
+        Table(f"{name}_lasso", table, f"{_TRAINING}The features that the LASSO kept."),
     ]
 
 
@@ -96,7 +99,7 @@ def _nomogram_parts(name: str, nomogram: Nomogram, kind: str, options: Options) 
     unit = options.time_unit or ""
     draw = partial(plot_nomogram, nomogram, times=options.times, time_unit=unit)
     caption = (
-        f"{_TRAINING}Nomogram of {name}. Read each predictor's points from the top ruler, add "
+        f"{_TRAINING}The nomogram. Read each predictor's points from the top ruler, add "
         "them, and read the risk beneath the total."
     )
     ratios = ratio_table(nomogram.coefficient_table(), ratio_name(kind))

@@ -62,7 +62,10 @@ def write_page(
 def drawn(figure: Figure) -> matplotlib.figure.Figure:
     """Axes of just the size asked for. Saving widens the canvas, so labels never squeeze them."""
     canvas = matplotlib.figure.Figure(figsize=figure.size)
-    figure.draw(canvas.add_axes((0, 0, 1, 1)))
+    ax = canvas.add_axes((0, 0, 1, 1))
+    figure.draw(ax)
+    if figure.title:
+        ax.set_title(figure.title, loc="left", fontsize=style.FONT_SIZE, color=style.GREY)
     return canvas
 
 
@@ -161,7 +164,7 @@ def _shown_columns(frame: pd.DataFrame) -> Iterator[tuple[str, bool, list[str]]]
         elif name in floats and (name == "p" or name.startswith("p ")):
             yield name, True, ["" if np.isnan(p) else wording.p_value(p) for p in floats[name]]
         elif name in floats and name not in ends:
-            yield name, True, [wording.number(value, 3) for value in floats[name]]
+            yield name, True, [wording.number(v, 3 if abs(v) < 10 else 1) for v in floats[name]]
         elif values.dtype.kind == "b":
             yield name, False, ["yes" if value else "no" for value in values.fillna(False)]
         elif name not in ends:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from radmil import stats
 from radmil.core.outcomes import event_and_time
+from radmil.io.cell_paths import has_image_suffix
 from radmil.report.content import Figure, Part, Section, Table
 from radmil.report.flow_plot import flow_size, plot_patient_flow
 from radmil.report.held_out import cohort_title
@@ -97,4 +98,5 @@ def _is_characteristic(values: pd.Series) -> bool:
         return bool(values.notna().any())
     if pd.api.types.infer_dtype(values) not in ("string", "boolean", "categorical"):
         return False
-    return 0 < values.nunique() <= min(_MOST_LEVELS, values.count() / 2)
+    few = 0 < values.nunique() <= min(_MOST_LEVELS, values.count() / 2)
+    return few and not any(has_image_suffix(str(value)) for value in values.unique())

@@ -30,7 +30,7 @@ def survival_parts(cohort: HeldOut, options: Options) -> list[Part]:
     groups = {model: risk_groups_of(cohort, model) for model in cohort.rows}
     cut = f"cut at the training patients' median.{cohort.first_note}"
     parts: list[Part] = [
-        _curves(cohort, options, f"risk_{model}", y, group, f"Risk groups of {model}, {cut}")
+        _curves(cohort, options, f"risk_{model}", y, group, f"Risk groups of “{model}”, {cut}")
         for model, group in groups.items()
     ]
     parts += _group_tables(cohort, options, "risk", "Model", {m: (y, g) for m, g in groups.items()})
@@ -49,20 +49,24 @@ def survival_parts(cohort: HeldOut, options: Options) -> list[Part]:
             Section("Risk group and marker", _marker_parts(cohort, options, group, marker))
         )
         splits[options.marker] = marker
-        levels = [f"{m}, {g}" for m in marker.cat.categories for g in group.cat.categories]
-        both = pd.Categorical(marker.astype(str) + ", " + group.astype(str), levels)
-        splits[f"{options.marker} and risk"] = pd.Series(both)
+        splits[f"{options.marker} and risk"] = _crossed(marker, group)
     if options.treatment in columns:
         effects = treatment_parts(cohort, options, splits)
         name, finest = [*splits.items()][-1]
         arms = as_categories(columns[options.treatment], options.reference.get(options.treatment))
         for level in finest.dropna().drop_duplicates().sort_values():
             if (inside := ((finest == level) & arms.notna()).to_numpy()).any():
-                text = f"{options.treatment} within {name}: {level} (by {options.model})."
+                text = f"Treatment in one subgroup of “{options.model}”. {name}: {level}."
                 key = f"treatment_{level}"
                 effects.append(_curves(cohort, options, key, y[inside], arms[inside], text))
         parts.append(Section("Treatment within subgroups", effects))
     return parts
+
+
+def _crossed(marker: pd.Series, group: pd.Series) -> pd.Series:
+    levels = [f"{m}, {g.lower()}" for m in marker.cat.categories for g in group.cat.categories]
+    codes = (2 * marker.cat.codes + group.cat.codes).where(marker.notna(), -1)
+    return pd.Series(pd.Categorical.from_codes(codes, levels))
 
 
 def _negative_marker(cohort: HeldOut, options: Options) -> str | None:
@@ -90,13 +94,15 @@ def _marker_parts(
         inside = (marker == level).to_numpy()
         splits[f"Risk group within {name} {level}"] = (y[inside], group[inside])
     parts: list[Part] = [
-        f"Risk groups are those of {options.model}. Double high is high risk with {name} "
+        f"Risk groups are those of “{options.model}”. Double high is high risk with {name} "
         f"{levels[1]}; double low is low risk with {name} {levels[0]}."
     ]
     if not known.all():
         parts.append(f"Patients left out here because {name} is missing: {(~known).sum()}.")
     for title, (outcome, by) in splits.items():
-        parts.append(_curves(cohort, options, f"marker_{title}", outcome, by, f"{title}."))
+        parts.append(
+            _curves(cohort, options, f"marker_{title}", outcome, by, f"Split by: {title}.")
+        )
     return [*parts, *_group_tables(cohort, options, "marker", "Split", splits)]
 
 
@@ -110,7 +116,7 @@ def _landmark_parts(cohort: HeldOut, options: Options, group: pd.Series) -> list
             parts.append(f"Nobody here is event-free and followed beyond {when}.")
             continue
         splits[when] = (later, group[followed])
-        text = f"Risk groups of {options.model}, in patients still event-free at {when}."
+        text = f"Risk groups of “{options.model}”, in patients still event-free at {when}."
         key, clock = f"landmark_{time:g}", "Time since the landmark"
         parts.append(_curves(cohort, options, key, later, group[followed], text, clock))
     return [*parts, *_hazard_table(cohort, "landmark", "Landmark", splits)]
@@ -166,7 +172,8 @@ def _hazard_table(
     if not tables:
         return ["There are no hazard ratios, which need two groups and an event."]
     table = ratio_table(pd.concat(tables), "HR").rename(columns={"Variable": heading})
-    return [Table(f"{cohort.name}_{key}_hazard_ratios", table, cohort.caption("Hazard ratios."))]
+    caption = cohort.caption("Hazard ratios. Counts and the log-rank test cover all of a split.")
+    return [Table(f"{cohort.name}_{key}_hazard_ratios", table, caption)]
 
 
 def _risks_by(cohort: HeldOut, horizon: float) -> dict[str, np.ndarray]:

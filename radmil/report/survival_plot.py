@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from radmil import stats
 from radmil.core.outcomes import check_outcome, event_and_time
 from radmil.report import style
-from radmil.report.wording import interval, p_phrase
+from radmil.report.wording import interval, level_label, p_phrase
 from radmil.stats.categories import as_groups
 from radmil.stats.survival import STRATA
 
-_MOST_CENSOR_MARKS = 150
+_CENSOR_MARKS = 80  # across the plot; more would hide the curve
 _RISING_RISK = [0, 2, 1]  # blue, green and vermilion, so that the highest risk is always red
 
 
@@ -30,6 +30,7 @@ def plot_kaplan_meier(
     groups = as_groups(["All"] * len(y) if group is None else group)
     check_outcome(groups, y)
     names = list(groups.cat.categories)
+    labels = [style.shortened(level_label(groups.name, name), 26) for name in names]
     end = time.max() or 1
     ticks = [
         tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, end) if tick <= end
@@ -43,13 +44,12 @@ def plot_kaplan_meier(
         look = style.line_style(_RISING_RISK[STRATA.index(name)] if name in STRATA else index)
         lines.append(_draw_curve(ax, curve, time[inside & ~event], look))
         drop = -_row(index + 1)
-        style.write(ax, style.shortened(name, 24), (0, 0), beneath, (-18, drop), ha="right")
+        style.write(ax, labels[index], (0, 0), beneath, (-18, drop), ha="right")
         for tick, count in curve.at(ticks)["at_risk"].items():
             style.write(ax, str(count), (tick, 0), beneath, (0, drop), ha="center")
     ax.set(xticks=ticks, xlim=(0, 1.02 * end), ylim=(0, 1.03))
     ax.set(xlabel=time_label, ylabel="Event-free probability")
 
-    labels = [style.shortened(name, 30) for name in names]
     if len(names) > 1 and event.any():
         labels[0] += ": reference"
         for index, row in enumerate(stats.hazard_ratios(y, groups).itertuples(), 1):
@@ -72,6 +72,7 @@ def _draw_curve(
     times, survival, low, high = style.thinned(times, *(np.append(s, s[-1]) for s in steps))
     colour = look["color"]
     ax.fill_between(times, low, high, step="post", color=colour, alpha=0.13, linewidth=0)
-    if len(marks := np.unique(censored)) <= _MOST_CENSOR_MARKS:  # more would hide the curve
-        ax.plot(marks, curve.at(marks)["survival"], "|", color=colour, ms=4, markeredgewidth=0.6)
+    slots = np.floor(_CENSOR_MARKS * censored / (times[-1] or 1))
+    marks = censored[np.unique(slots, return_index=True)[1]]
+    ax.plot(marks, curve.at(marks)["survival"], "|", color=colour, ms=4, markeredgewidth=0.5)
     return ax.step(times, survival, where="post", **look)[0]

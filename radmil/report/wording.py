@@ -21,6 +21,8 @@ def number(value: float, decimals: int = 2) -> str:
 def interval(value: float, low: float, high: float, decimals: int = 2) -> str:
     if np.isnan(value) or np.isnan(low):
         return number(value, decimals)
+    if max(abs(low), abs(high)) < 0.1 or 0 < high - low < 0.03:
+        decimals += 1
     joint = " to " if low < 0 else "–"
     return f"{number(value, decimals)} ({number(low, decimals)}{joint}{number(high, decimals)})"
 
@@ -43,3 +45,9 @@ def listing(items: Iterable[object]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def level_label(variable: object, level: str) -> str:
+    """A level that says nothing on its own, such as 1 or yes, gets its variable's name."""
+    bare = level.isdigit() or level.casefold() in ("yes", "no", "true", "false")
+    return f"{variable} = {level}" if bare and variable is not None else level

@@ -120,7 +120,8 @@ def _proportion(correct: np.ndarray, weights: np.ndarray) -> Estimate:
 
 
 def _indicators(y: Any, predicted: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    outcome, labels = check_outcome(predicted, y), np.asarray(pd.Series(predicted).tolist())
+    outcome = np.asarray(check_outcome(predicted, y).tolist())
+    labels = np.asarray(pd.Series(predicted).tolist())
     classes = np.union1d(outcome, labels)
     if (outcome.dtype.kind in "US") != (labels.dtype.kind in "US"):
         raise InputError(

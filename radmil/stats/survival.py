@@ -1,6 +1,6 @@
 """Survival in groups: Kaplan–Meier, log-rank, hazard ratios, landmarks and treatment effects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from statsmodels.duration.survfunc import SurvfuncRight, survdiff
 
 from radmil.core.errors import InputError
-from radmil.core.outcomes import check_outcome, event_and_time
+from radmil.core.outcomes import check_outcome, event_and_time, is_survival
 from radmil.core.patients import name_some, patient_ids
 from radmil.stats.categories import as_categories, as_groups, means_absence
 from radmil.stats.estimate import Z95, ChiSquare
@@ -156,42 +156,45 @@ def treatment_effects(
 ) -> pd.DataFrame:
     """The treatment's hazard ratio (or odds ratio) overall and within each subgroup.
 
-    Rows are those of `Regression.table`, with `variable` and `subgroup` naming the subgroup, its
-    `logrank` p-value, and the variable's p-value for `interaction` with treatment.
+    Each row sets one arm (`level`) against the `reference` arm, as in `Regression.table`. It adds
+    the `subgroup`, the `logrank` p-value, and the variable's p-value for `interaction`.
     """
     arms = _complete_categories(treatment, y, reference).reset_index(drop=True)
     subgroups = pd.DataFrame(subgroups)
     outcome = check_outcome(subgroups, y)
-    survives = outcome.dtype.names is not None
-    if not survives:
+    if not is_survival(outcome):
         outcome = events_of(outcome)
-    variables = {"All patients": [""] * len(arms), **dict(subgroups.items())}
-    control, *treated = arms.cat.categories
-    rows = []
-    for name, values in variables.items():
+    rows = [{"variable": "All patients", "subgroup": "", **r} for r in _effects(outcome, arms)]
+    for name, values in subgroups.items():
         groups = as_groups(values)
-        interaction = np.nan
+        testable = groups.nunique() > 1 and _can_fit(outcome)
+        shared = {"interaction": interaction_pvalue(outcome, arms, groups)} if testable else {}
         for level in groups.cat.categories:
             inside = (groups == level).to_numpy()
-            part, given = outcome[inside], arms[inside]
-            event = events_of(part)
-            effects = {}
-            if (given == control).any() and event.any() and (survives or not event.all()):
-                fitted = fit_regression(given.to_frame("treatment"), part).table
-                effects = {row["level"]: row for row in fitted.to_dict("records")}
-                if np.isnan(interaction) and len(groups.cat.categories) > 1:
-                    interaction = interaction_pvalue(outcome, arms, groups)
-            shared = {"variable": name, "subgroup": level, "reference": control}
-            shared |= {"n": len(part), "events": int(event.sum())}
-            shared["logrank"] = logrank_test(part, given).pvalue if survives else np.nan
-            rows += [
-                effects.get(arm, {"level": arm, "note": "too few patients"}) | shared
-                for arm in treated
-            ]
-        for row in rows:
-            row.setdefault("interaction", interaction)
+            place = {"variable": name, "subgroup": level, **shared}
+            rows += [row | place for row in _effects(outcome[inside], arms[inside])]
     columns = ["variable", "subgroup", "level", "reference", "n", "events", "ratio", "low", "high"]
     return pd.DataFrame(rows, columns=[*columns, "pvalue", "logrank", "interaction", "note"])
+
+
+def _effects(y: np.ndarray, arms: pd.Series) -> Iterator[dict[str, Any]]:
+    """Each arm against the control arm, among the patients of those two."""
+    control, *treated = arms.cat.categories
+    for arm in treated:
+        pair = arms.isin([control, arm]).to_numpy()
+        row: dict[str, Any] = {"note": "too few patients"}
+        if arms[pair].nunique() == 2 and _can_fit(y[pair]):
+            row = fit_regression(arms[pair].to_frame("arm"), y[pair]).table.iloc[0].to_dict()
+            del row["variable"]
+            if is_survival(y):
+                row["logrank"] = logrank_test(y[pair], arms[pair].array).pvalue
+        counts = {"n": int(pair.sum()), "events": int(events_of(y[pair]).sum())}
+        yield row | {"level": arm, "reference": control, **counts}
+
+
+def _can_fit(y: np.ndarray) -> bool:
+    event = events_of(y)
+    return bool(event.any()) and (is_survival(y) or not event.all())
 
 
 def _complete_categories(group: ArrayLike, y: Any, reference: Any = None) -> pd.Series:

@@ -62,6 +62,7 @@ def test_subgroups_without_controls_or_events_keep_their_rows():
     y = radmil.survival([1, 1, 0, 0, 1, 1], [1, 2, 3, 4, 5, 6])
     table = stats.treatment_effects(y, [0, 1, 0, 1, 1, 1], pd.Series(list("aabbcc"), name="site"))
     assert list(table["n"]) == [6, 2, 2, 2]
+    assert list(table["subgroup"]) == ["", "a", "b", "c"]
     assert list(table["note"][2:]) == ["too few patients"] * 2
     assert np.isnan(stats.logrank_test(y[2:4], [0, 1]).pvalue)
 
