@@ -12,6 +12,7 @@ from radmil.cli.extract import extract
 from radmil.cli.plugins import plugins
 from radmil.cli.predict import predict
 from radmil.cli.run import run
+from radmil.cli.upscale import upscale
 from radmil.core.errors import RadmilError
 from radmil.core.version import __version__
 
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, run, extract, predict, plugins, cache):
+for command in (demo, run, extract, predict, upscale, plugins, cache):
     app.command()(command)
 
 
