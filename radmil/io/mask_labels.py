@@ -76,13 +76,13 @@ def choose_segments(names: Mapping[int, str], label: MaskLabel, name: str) -> li
                 f"{name} has several segments called '{choice}': {listed}. "
                 "Choose by number with mask_label=."
             )
+        if not matches:
+            hint = did_you_mean(choice, names.values())
+            raise InputError(
+                f"{name} has no segment {choice!r}, only {listed}. "
+                + (hint if hint.startswith("Did") else "Choose one with mask_label=.")
+            )
         chosen += matches
-    if not chosen:
-        hint = did_you_mean(label, names.values())
-        raise InputError(
-            f"{name} has no segment {label!r}, only {listed}. "
-            + (hint if hint.startswith("Did") else "Choose one with mask_label=.")
-        )
     return chosen
 
 
