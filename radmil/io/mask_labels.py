@@ -13,9 +13,10 @@ from radmil.core.patients import name_some
 MaskLabel = int | str | Sequence[int | str] | None
 
 _MOST_LABELS = 255
+_MANY_LABELS = 16
 
 
-def binary_mask(labels: sitk.Image, label: MaskLabel, name: str) -> sitk.Image:
+def binary_mask(labels: sitk.Image, label: MaskLabel, name: str, image: sitk.Image) -> sitk.Image:
     """1 where the label map has the chosen labels, or its only one; 0 elsewhere."""
     voxels = sitk.GetArrayViewFromImage(labels)
     inside = voxels != 0
@@ -25,7 +26,11 @@ def binary_mask(labels: sitk.Image, label: MaskLabel, name: str) -> sitk.Image:
     if not values.size:
         raise InputError(f"{name} is empty. Outline the region, or remove the patient.")
     present = values[:1] if values.min() == values.max() else np.unique(values)
-    if len(present) > 1 and (len(present) > _MOST_LABELS or (present % 1).any()):
+    if (
+        (len(present) > 1 and (present % 1).any())
+        or (len(present) > _MOST_LABELS and label is None)
+        or (len(present) > _MANY_LABELS and looks_like_mask(image))
+    ):
         raise InputError(
             f"{name} has {len(present):,} values from {present[0]:g} to {present[-1]:g}, so it is "
             "not a label map. Are image and mask swapped? If it holds probabilities or was "
@@ -47,6 +52,11 @@ def binary_mask(labels: sitk.Image, label: MaskLabel, name: str) -> sitk.Image:
     if labels.GetPixelID() == sitk.sitkUInt8 and present.tolist() == [1]:
         return sitk.Image(labels)  # shares its voxels until one of the two is changed
     return image_like(inside.view(np.uint8), labels)
+
+
+def looks_like_mask(image: sitk.Image) -> bool:
+    voxels = sitk.GetArrayViewFromImage(image)
+    return voxels.min() == 0 and len(np.unique(voxels)) <= _MANY_LABELS / 2
 
 
 def image_like(voxels: np.ndarray, grid: sitk.Image) -> sitk.Image:

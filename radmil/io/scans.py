@@ -31,13 +31,7 @@ def load_scan(
         The volume to use, if the image has several. The error without it lists the choices.
     """
     scan = load_image(image, volume)
-    try:
-        region = load_mask(mask, like=scan, label=mask_label)
-    except InputError as error:
-        if "swapped" not in str(error) and _is_two_valued(scan):
-            hint = f"{describe(image, 'image')} has two values only: are image and mask swapped?"
-            raise InputError(f"{error} Also, {hint}") from None
-        raise
+    region = load_mask(mask, like=scan, label=mask_label)
     if np.count_nonzero(sitk.GetArrayViewFromImage(region)) == 1:
         raise InputError(
             f"{describe(mask, 'mask')} covers one voxel of the image, which has no shape or "
@@ -70,11 +64,11 @@ def load_mask(
     if isinstance(source, list):
         from radmil.io.dicom_masks import read_dicom_mask
 
-        mask = binary_mask(read_dicom_mask(source, like, label, name), None, name)
+        mask = binary_mask(read_dicom_mask(source, like, label, name), None, name, like)
     elif has_slicer_segments(source):
-        mask = binary_mask(slicer_mask(source, label, name), None, name)
+        mask = binary_mask(slicer_mask(source, label, name), None, name, like)
     else:
-        mask = binary_mask(_one_grey_volume(source, None, name), label, name)
+        mask = binary_mask(_one_grey_volume(source, None, name), label, name, like)
     return align_mask(mask, like, name, may_overhang)
 
 
@@ -106,11 +100,6 @@ def describe(cell: Any, role: str) -> str:
 
 def _voxels_of(image: sitk.Image | np.ndarray) -> np.ndarray:
     return image if isinstance(image, np.ndarray) else sitk.GetArrayViewFromImage(image)
-
-
-def _is_two_valued(image: sitk.Image) -> bool:
-    voxels = sitk.GetArrayViewFromImage(image)
-    return bool(((voxels == voxels.min()) | (voxels == voxels.max())).all())
 
 
 def _source_of(cell: Any, role: str) -> sitk.Image | list[Path]:

@@ -10,7 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ MOST_CELLS = 50_000_000
 
 _SAMPLE_ROWS = 100
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d")
-_SUMMARY_WORDS = {"total", "totals", "sum", "mean", "average", "median"}
+_CLOSING_WORD = re.compile(r"(total|sum|mean|average|median|(foot)?note|legend)s?:?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 
@@ -52,11 +52,7 @@ def read_text_table(path: Path) -> TextTable:
         raise InputError(f"'{path}' is empty.")
     start = _header_position([cells for _, cells in rows[:_SAMPLE_ROWS]])
     header = rows[start][1]
-    if odd := next((name for name in header if has_image_suffix(name)), None):
-        raise InputError(
-            f"'{path}' seems to have no header: row {rows[start][0]} holds '{odd}'. "
-            "Add a row of column names above the first patient."
-        )
+    _require_names(rows[start], path)
     # Tables that were pasted together repeat their header.
     body = _without_notes([row for row in rows[start + 1 :] if row[1] != header], len(header))
     width = max([len(header), *(len(cells) for _, cells in body)])
@@ -220,7 +216,7 @@ def _header_position(rows: list[list[str]]) -> int:
         cells = rows[position]
         repeats = rows.count(cells)
         if any(
-            _NUMBER.fullmatch(text) or has_image_suffix(text) or seen[column, text] > repeats
+            _is_value(text) or seen[column, text] > repeats
             for column, text in enumerate(cells)
             if text
         ):
@@ -235,22 +231,42 @@ def _without_notes(body: list[Row], width: int) -> list[Row]:
     if width == 1:
         return body
     full = [cells for _, cells in body if len(cells) >= width] or [cells for _, cells in body[:1]]
-    id_shapes = {_shape_of(cells[0]) for cells in full[:1000] if not _is_summary(cells)}
+    id_shapes = {_shape_of(cells[0]) for cells in full[:1000] if not _is_closing(cells)}
     end = len(body)
     for position in range(len(body) - 1, 0, -1):
         number, cells = body[position]
         texts = [text for text in cells if text]
         prose = texts[0].startswith(("#", "*")) or ": " in texts[0] or len(texts[0].split()) > 2
-        sparse = len(texts) == 1 or (prose and not any(map(has_image_suffix, texts)))
-        if not _is_summary(cells) and (not sparse or _shape_of(texts[0]) in id_shapes):
+        sparse = len(texts) == 1 or (prose and not any(map(_is_value, texts[1:])))
+        sparse = sparse and not _NUMBER.fullmatch(texts[0])
+        if not _is_closing(cells) and (not sparse or _shape_of(texts[0]) in id_shapes):
             break
-        if prose or _is_summary(cells) or number > body[position - 1][0] + 1:
+        if prose or _is_closing(cells) or number > body[position - 1][0] + 1:
             end = position
     return body[:end]
 
 
-def _is_summary(cells: list[str]) -> bool:
-    return cells[0].casefold().rstrip(":") in _SUMMARY_WORDS
+def _is_value(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text)) or has_image_suffix(text)
+
+
+def _require_names(header: Row, path: Path) -> None:
+    """Without a header, the first patient would be taken for one."""
+    number, cells = header
+    values = [text for text in cells if _is_value(text)]
+    # Features may be numbered, and visits named after their years.
+    counts_up = all(map(str.isdecimal, values)) and all(
+        int(one) < int(other) for one, other in pairwise(values)
+    )
+    if values and not (counts_up and not any(map(str.isdigit, cells[0]))):
+        raise InputError(
+            f"'{path}' seems to have no header: row {number} holds '{values[0]}'. "
+            "Put a row of column names, in words, above the first patient."
+        )
+
+
+def _is_closing(cells: list[str]) -> bool:
+    return _CLOSING_WORD.fullmatch(cells[0]) is not None
 
 
 def _shape_of(text: str) -> str:

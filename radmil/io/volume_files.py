@@ -28,6 +28,7 @@ _READERS = {
 _MILLIMETRES_IN = {"meter": 1000.0, "micron": 0.001}
 _MOST_SHEAR = 2e-3  # the cosine between axes; at this, a voxel 50 mm away is off by 0.1 mm
 _DEFLATE_BEST_RATIO = 1032
+_PACKED_METAIMAGE = re.compile(rb"(?is)CompressedData *= *True.*?ElementDataFile *= *LOCAL\r?\n")
 
 
 def is_volume_file(path: Path) -> bool:
@@ -43,10 +44,11 @@ def read_volume_file(path: Path) -> sitk.Image:
         return _read_nifti(path, reader)
     try:
         reader.ReadImageInformation()
-        require_sane_size([*reader.GetSize(), reader.GetNumberOfComponents()], f"'{path}'")
-        _require_stated_spacing(path)
+        shape = [*reader.GetSize(), reader.GetNumberOfComponents()]
+        require_sane_size(shape, f"'{path}'")
+        _check_what_itk_lets_pass(path, math.prod(shape))
         return reader.Execute()
-    except RuntimeError as error:
+    except (RuntimeError, zlib.error) as error:
         raise _damaged(path, str(error).strip().splitlines()[-1]) from None
 
 
@@ -86,12 +88,20 @@ def _no_spacing(name: str) -> InputError:
     )
 
 
-def _require_stated_spacing(path: Path) -> None:
-    """ITK takes 1 mm where the header is silent."""
+def _check_what_itk_lets_pass(path: Path, values: int) -> None:
+    """It takes 1 mm where the header is silent, and returns whatever a damaged .mha unpacks to."""
     with path.open("rb") as file:
         header = file.read(2**16)
-    if not re.search(rb"(?im)^(space ?directions:|spacings:|Element(Spacing|Size) *=)", header):
-        raise _no_spacing(f"'{path}'")
+        if not re.search(rb"(?im)^(space ?directions:|spacings:|Element(Spacing|Size) *=)", header):
+            raise _no_spacing(f"'{path}'")
+        is_whole = path.suffix.lower() in (".nrrd", ".mha") and b"encoding: b" not in header
+        if is_whole and values > path.stat().st_size * _DEFLATE_BEST_RATIO:
+            raise _damaged(path, f"its header declares {values:,} values")
+        if packed := _PACKED_METAIMAGE.search(header):
+            file.seek(packed.end())
+            stream = zlib.decompressobj(zlib.MAX_WBITS | 32)
+            while not stream.eof and (block := file.read(2**16)):
+                stream.decompress(block)  # at its end, zlib verifies its checksum
 
 
 def _read_nifti(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
@@ -156,7 +166,7 @@ def _nifti_with_voxels(path: Path) -> tuple[Any, np.ndarray]:
             raise _damaged(path, f"its header declares {needed:,} bytes of voxels")
         source = kind.from_file_map(kind.make_file_map({"image": file}), mmap=False)
         voxels = np.asanyarray(source.dataobj)
-        file.read(1)  # at its end, gzip verifies its checksum
+        file.read(2**20)  # at its end, gzip verifies its checksum
     return source, voxels
 
 
