@@ -1,7 +1,9 @@
 """Small slides to test on, and the plain way of tiling them."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -83,3 +85,11 @@ def bag_of(slides, **settings):
 def corners_of(bag):
     pixels = bag.coords[["x_um", "y_um"]].to_numpy() / bag.info["slides"][0]["mpp"]
     return [tuple(corner) for corner in np.rint(pixels).astype(int).tolist()]
+
+
+def planted_tiles(bag, region_file):
+    """Which tiles of a synthetic slide have their centre in its planted disc."""
+    ring = np.array(json.loads(Path(region_file).read_text())["geometry"]["coordinates"][0][:-1])
+    ring *= bag.info["slides"][0]["mpp"]
+    centres = bag.coords[["x_um", "y_um"]].to_numpy() + bag.info["tile_um"] / 2
+    return np.hypot(*(centres - ring.mean(axis=0)).T) < np.ptp(ring[:, 0]) / 2

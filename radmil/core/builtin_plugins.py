@@ -31,20 +31,24 @@ BUILTIN_PLUGINS = {
         "lasso": "radmil.selection.lasso:LassoSelector",
         "mrmr": "radmil.selection.mrmr:MRMR",
         "radiomics_selection": "radmil.selection.chain:radiomics_selection",
+        "regions": "radmil.selection.regions:RegionFilter",
+        "standardize": "radmil.selection.standardize:Standardize",
         "univariate": "radmil.selection.univariate:UnivariateFilter",
     },
     "head": {
         "cox": "radmil.heads.cox:Cox",
         "ensemble": "radmil.heads.ensemble:Ensemble",
+        "inner_choice": "radmil.heads.inner_choice:InnerChoice",
         "mil_classifier": "radmil.heads.mil_classifier:MILClassifier",
         "mil_regressor": "radmil.heads.mil_regressor:MILRegressor",
         "mil_survival": "radmil.heads.mil_survival:MILSurvival",
         "nomogram": "radmil.heads.nomogram:Nomogram",
+        "ridge": "radmil.heads.ridge:ridge",
         "signature": "radmil.heads.signature:Signature",
         "tuned_classifier": "radmil.heads.tuned:TunedClassifier",
         **{
             name: f"radmil.heads.tuned:{name}"
-            for name in ("extra_trees", "lightgbm", "logistic", "random_forest", "svm")
+            for name in ("extra_trees", "lightgbm", "logistic", "random_forest", "svm", "xgboost")
         },
     },
     "study": {

@@ -5,50 +5,74 @@ import hashlib
 import os
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
 
+from radmil.core.cache import FeatureCache, cache_folder
+
 # A file changed twice within one tick of its file system's clock keeps its timestamps.
 _SETTLED_SECONDS = 2
+_LARGE_FILE_BYTES = 2**26
+_DICOM_SLIDE_CLASS = b"1.2.840.10008.5.1.4.1.1.77.1.6"
 
 
-def fingerprint(value: Any) -> str:
-    """A digest of parameters or cohort cells, in which a path stands for its file's content."""
-    return joblib.hash(_content_of(value), hash_name="sha1")
+def fingerprint(value: Any, *, folders: bool = True) -> str:
+    """A digest of parameters or cohort cells, in which a path stands for its file's content.
+
+    A folder counts as its files. Pass `folders=False` for parameters: a column's name, such as
+    "t2", may well be a folder's name too.
+    """
+    return joblib.hash(_content_of(value, folders), hash_name="sha1")
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:
     """The SHA-256 of a file, remembered for as long as the file is unchanged."""
     status = Path(path).stat()
     if time.time() - max(status.st_mtime, status.st_ctime) < _SETTLED_SECONDS:
-        return _read_digest.__wrapped__(Path(path), ())
-    identity = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return _read_digest(Path(path).absolute(), identity)
+        return _read_digest(Path(path))
+    identity = (status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+    return _remembered_digest(Path(path).absolute(), identity)
 
 
 @functools.lru_cache(maxsize=2**17)
-def _read_digest(path: Path, identity: tuple[int, ...]) -> str:
+def _remembered_digest(path: Path, identity: tuple[int, ...]) -> str:
+    if identity[0] < _LARGE_FILE_BYTES:
+        return _read_digest(path)
+    # A cohort of slides would take an hour to read again in each run.
+    cache, key = FeatureCache(cache_folder(), "digests"), joblib.hash((str(path), identity))
+    if (record := cache.read(key)) is None:
+        record = {"digest": _read_digest(path)}
+        with suppress(OSError):
+            cache.write(key, record)
+    return record["digest"]
+
+
+def _read_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _content_of(value: Any) -> Any:
+def _content_of(value: Any, folders: bool) -> Any:
     if isinstance(value, str | os.PathLike):
         # os.path, unlike Path, answers False for text that is too long to be a file name.
         if os.path.isfile(value):  # noqa: PTH113
             return [file_digest(file) for file in _files_of(Path(value))]
+        if folders and os.path.isdir(value):  # noqa: PTH112
+            return sorted(file_digest(file) for file in Path(value).rglob("*") if file.is_file())
         return _unshared(os.fspath(value))
     if isinstance(value, Mapping):
-        return [(_unshared(str(key)), _content_of(item)) for key, item in value.items()]
+        return [(_unshared(str(key)), _content_of(item, folders)) for key, item in value.items()]
     if isinstance(value, list | tuple | range):
-        return [_content_of(item) for item in value]
+        return [_content_of(item, folders) for item in value]
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "affine") and hasattr(value, "dataobj"):  # nibabel may not have read it yet
-        return [np.asarray(value.dataobj), value.affine, value.header.binaryblock]
+        voxels = getattr(value.dataobj, "digest", None) or np.asarray(value.dataobj)
+        return [voxels, value.affine, value.header.binaryblock]
     return value
 
 
@@ -65,6 +89,11 @@ def _files_of(path: Path) -> list[Path]:
     if suffix in (".mhd", ".nhdr", ".hdr", ".img", ".vms", ".vmu"):
         parts = (part for part in path.parent.iterdir() if part.name.startswith(path.stem))
         return [path, *sorted(part for part in parts if part != path and part.is_file())]
-    if suffix == ".dcm":  # a DICOM slide keeps each level in a file of its own
+    if suffix == ".dcm" and _is_dicom_slide(path):  # each level is a file of its own
         return [path, *sorted(part for part in path.parent.iterdir() if part.suffix == path.suffix)]
     return [path]
+
+
+def _is_dicom_slide(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _DICOM_SLIDE_CLASS in file.read(512)

@@ -82,7 +82,11 @@ def check_outcome(X: Any, y: Any) -> np.ndarray:
         )
     if isinstance(y, pd.Series) and isinstance(X, pd.DataFrame | pd.Series):
         _require_same_patients(X, y, "X", "y")
-    missing = np.isnan(event_and_time(y)[1]) if is_survival(y) else np.asarray(pd.isna(y))
+    missing = (
+        np.isnan(event_and_time(y)[1])
+        if is_survival(y)
+        else np.asarray(pd.isna(y if isinstance(y, pd.Series) else values))
+    )
     if missing.any():
         ids = np.array(patient_ids(X))[missing.reshape(rows, -1).any(axis=1)]
         raise InputError(

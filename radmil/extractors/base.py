@@ -4,6 +4,7 @@ import inspect
 import numbers
 import warnings
 from collections.abc import Iterator, Mapping
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from typing import Any, ClassVar, Self
 
@@ -126,7 +127,8 @@ class Extractor(TransformerMixin, BaseEstimator):
         """Each patient's record, or the reason why there is none."""
         identity = self.cache_identity()
         cache = FeatureCache(cache_folder()) if self.cache else None
-        settings = fingerprint([_code_of(type(self)), self.version, identity]) if cache else ""
+        recipe = [_code_of(type(self)), self.version, identity]
+        settings = fingerprint(recipe, folders=False) if cache else ""
         results: dict[int, Record | str] = {}
         keys = [""] * len(patients)
         for row, patient in enumerate(patients if cache else ()):
@@ -139,17 +141,42 @@ class Extractor(TransformerMixin, BaseEstimator):
                 results[row] = record
         pending = [row for row in range(len(patients)) if row not in results]
         if pending:
-            work = Parallel(self.n_jobs if len(pending) > 1 else 1, return_as="generator")(
+            tasks = [
                 delayed(_extract_one)(self, patients[row], cache, keys[row]) for row in pending
-            )
-            done = show_progress(work, type(self).__name__, len(pending))
+            ]
+            done = show_progress(_run(tasks, self.n_jobs), type(self).__name__, len(tasks))
             results.update(zip(pending, done, strict=True))
+            if cache:
+                cache.trim()
         return [results[row] for row in range(len(patients))]
+
+
+def _run(tasks: list[Any], n_jobs: int | None) -> Iterator[Record | str]:
+    """The tasks' results, in order. A patient who crashes a worker fails alone."""
+    finished = 0
+    while finished < len(tasks):
+        try:
+            workers = n_jobs if len(tasks) > 1 else 1
+            for result in Parallel(workers, return_as="generator")(tasks[finished:]):
+                finished += 1
+                yield result
+        except BrokenProcessPool:
+            try:
+                (result,) = Parallel(n_jobs)([tasks[finished]])
+            except BrokenProcessPool:
+                result = (
+                    "the process that worked on this patient died, also when alone. A damaged "
+                    "file or too little memory can cause that: check the patient's files."
+                )
+            finished += 1
+            yield result
 
 
 def _extract_one(
     extractor: Extractor, patient: pd.Series, cache: FeatureCache | None, key: str
 ) -> Record | str:
+    if cache and (record := cache.read(key)) is not None:
+        return record  # another run, or an earlier try, has finished it meanwhile
     try:
         record = {
             str(name): float(cell) if isinstance(cell, float | numbers.Real) else cell

@@ -1,7 +1,6 @@
 """Radiomic features of a tumour and of rings about it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,7 +8,7 @@ import SimpleITK as sitk
 
 from radmil.core.errors import InputError
 from radmil.extractors.base import Extractor
-from radmil.io.scans import load_mask, load_scan
+from radmil.io.scans import describe, load_mask, load_scan
 from radmil.radiomics.params import Params, ParamsLike, params_as_dict, parse_params
 from radmil.radiomics.regions import Band, bands_for
 
@@ -36,6 +35,8 @@ class Radiomics(Extractor):
         A column of masks that rings and shells stay within.
     organ_label : int or str, optional
         The label or segment of the organ, where its mask has several.
+    volume : int or str, optional
+        The series, b-value or 4-D index to use, where an image has several.
     tumor : bool
         Whether to measure the tumour itself.
     cache, n_jobs, on_error
@@ -53,6 +54,7 @@ class Radiomics(Extractor):
         shells_mm: Sequence[Sequence[float]] = (),
         organ_mask: str | None = None,
         organ_label: int | str | None = None,
+        volume: int | str | None = None,
         tumor: bool = True,
         cache: bool = True,
         n_jobs: int | None = None,
@@ -66,6 +68,7 @@ class Radiomics(Extractor):
         self.shells_mm = shells_mm
         self.organ_mask = organ_mask
         self.organ_label = organ_label
+        self.volume = volume
         self.tumor = tumor
         self.cache = cache
         self.n_jobs = n_jobs
@@ -82,7 +85,8 @@ class Radiomics(Extractor):
         params = parse_params(self.params)
         settings = [params.settings, *params.image_types.values()]
         return [
-            [self.image, self.mask_label, self.organ_label, [vars(band) for band in self.bands()]],
+            [self.image, self.mask_label, self.organ_label, self.volume],
+            [vars(band) for band in self.bands()],
             [list(params.image_types), params.features, [each.model_dump() for each in settings]],
         ]
 
@@ -105,9 +109,9 @@ class Radiomics(Extractor):
             if not any(by_region.values()):
                 raise InputError("A 2-D image has no 3-D shape. Use the class 'shape2D'.")
         except InputError as error:
-            cells = (patient[self.image], patient[self.mask_column])
-            scan, outline = (f"'{c}'" if isinstance(c, str | Path) else "in memory" for c in cells)
-            raise InputError(f"image {scan} with mask {outline}: {error}") from None
+            scan = describe(patient[self.image], "image")
+            outline = describe(patient[self.mask_column], "mask")
+            raise InputError(f"{scan} with {outline}: {error}") from None
         return {
             f"{self.image}_{region}_{name}": value
             for region, features in by_region.items()
@@ -121,12 +125,13 @@ class Radiomics(Extractor):
         cells = patient[self.image], patient[self.mask_column]
         label = params.settings.label if self.mask_label is None else self.mask_label
         try:
-            image, mask = load_scan(*cells, label)
+            image, mask = load_scan(*cells, label, self.volume)
         except InputError:
             if self.mask_label is not None or label != 1:
                 raise
             # Most parameter files repeat the default label 1, which must not refuse a mask of 255.
-            image, mask = load_scan(*cells)
+            image, mask = load_scan(*cells, None, self.volume)
         if self.organ_mask is None:
             return image, mask, None
-        return image, mask, load_mask(patient[self.organ_mask], like=image, label=self.organ_label)
+        organ = load_mask(patient[self.organ_mask], image, self.organ_label, may_overhang=True)
+        return image, mask, organ

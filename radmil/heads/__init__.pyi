@@ -1,7 +1,11 @@
 from .cox import Cox as Cox
 from .ensemble import Ensemble as Ensemble
+from .explanations import explain as explain
+from .explanations import modality_weights as modality_weights
+from .inner_choice import InnerChoice as InnerChoice
 from .mil_classifier import MILClassifier as MILClassifier
 from .mil_regressor import MILRegressor as MILRegressor
 from .mil_survival import MILSurvival as MILSurvival
 from .nomogram import Nomogram as Nomogram
+from .signature import Signature as Signature
 from .tuned import TunedClassifier as TunedClassifier

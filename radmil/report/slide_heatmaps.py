@@ -78,7 +78,10 @@ def explain_slides(model: Any, X: Any, target: Any = None) -> dict[str, SlideExp
     head, bags = head_and_bags(model, X)
     column, *others = head.bags_in(bags).columns.values()
     if others or not all(map(is_tiled, column)):
-        raise InputError("Heatmaps need one column of bags, whose tiles have positions in µm.")
+        raise InputError(
+            "Heatmaps need one column of bags whose tiles have a size and positions in µm. "
+            "For feature files that lack them, give FeatureFiles mpp= and tile_um=."
+        )
     return {
         patient: SlideExplanation(bag, tiles)
         for bag, (patient, tiles) in zip(column, explain(head, bags, target).items(), strict=True)
@@ -88,5 +91,6 @@ def explain_slides(model: Any, X: Any, target: Any = None) -> dict[str, SlideExp
 def is_tiled(bag: Any) -> bool:
     """Whether the bag knows its tiles' size and places."""
     coords = getattr(bag, "coords", None)
-    has_places = isinstance(coords, pd.DataFrame) and _COORDS.issubset(coords.columns)
-    return has_places and bool(bag.info.get("tile_um"))
+    if not (isinstance(coords, pd.DataFrame) and _COORDS.issubset(coords.columns)):
+        return False
+    return bool(bag.info.get("tile_um") and coords[list(_COORDS)].notna().all(axis=None))

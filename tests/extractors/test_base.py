@@ -1,3 +1,4 @@
+import os
 import pickle
 from pathlib import Path
 
@@ -119,6 +120,44 @@ def test_bags_come_back_from_the_cache_unloaded(cohort):
     assert bag.take([2, 0]).tolist() == [[120], [120]]
     assert (list(bag.coords["x_um"]), bag.info) == ([0, 0.5, 1], {"tile_um": 2})
     assert list(table["note"]) == ["text"] * 3
+
+
+class Fatal(Length):
+    def extract(self, patient):
+        if patient.name == "b":
+            os._exit(1)
+        return super().extract(patient)
+
+
+def test_a_patient_who_kills_the_worker_is_named_and_the_rest_finish(cohort):
+    with pytest.warns(UserWarning, match="Patient b: the process .* died"):
+        table = Fatal(n_jobs=2, on_error="nan").fit_transform(cohort)
+    np.testing.assert_array_equal(table["length"], [3, np.nan, 2])
+
+
+def test_a_folder_counts_as_the_files_in_it(cohort, tmp_path):
+    class Count(Length):
+        def extract(self, patient):
+            return {"files": len(list(Path(patient["file"]).iterdir()))}
+
+    (series := tmp_path / "series").mkdir()
+    for count in (1, 2):
+        (series / f"{count}.dcm").write_text(str(count))
+        assert Count().transform(cohort[:1].assign(file=str(series))).iloc[0, 0] == count
+
+
+def test_the_least_recently_used_entries_go_when_the_cache_is_full(
+    cohort, empty_cache, monkeypatch
+):
+    lengths(cohort[:2])
+    entries = list(empty_cache.rglob("*.entry"))
+    monkeypatch.setenv("RADMIL_CACHE_LIMIT_GB", str(2.5 * entries[0].stat().st_size / 1e9))
+    for entry in entries:
+        os.utime(entry, (0, 0))
+    lengths(cohort.loc[["b", "a"]])
+    CALLS.clear()
+    lengths(cohort)
+    assert [patient.name for patient in CALLS] == ["007"]
 
 
 def test_a_misaligned_outcome_is_refused_before_any_work(cohort):

@@ -82,12 +82,13 @@ def test_maxvit_loads_torchvisions_file(tmp_path):
     np.testing.assert_allclose(frozen_encoder(encoder)(IMAGES[:1]), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["resnet101", "densenet201"])
+@pytest.mark.parametrize("name", ["resnet101", "densenet201", "vgg19"])
 def test_files_with_a_classifier_load(tmp_path, name):
     plain = timm.create_model(name).eval()
     safetensors.torch.save_file(plain.state_dict(), tmp_path / "w.safetensors")
     plain.reset_classifier(0)
     frozen = frozen_encoder({name: {"weights": tmp_path / "w.safetensors"}})
+    (tmp_path / "w.safetensors").unlink()
     with torch.no_grad():
         expected = plain(normalised(IMAGES[:1])).numpy()
     np.testing.assert_allclose(frozen(IMAGES[:1]), expected, atol=1e-4 * expected.max())

@@ -27,20 +27,23 @@ def theirs(image, mask, params):
     return {name: float(value) for name, value in extractor.execute(image, mask).items()}
 
 
-def theirs_for_ring(image, mask, params, ring_mm):
-    """Prepare the wider crop with PyRadiomics' own steps, and draw the ring with SciPy."""
+def theirs_for_rings(image, mask, params, rings_mm):
+    """Prepare the widest ring's crop with PyRadiomics' own steps, and draw rings with SciPy."""
     settings = dict(params["setting"])
-    widening = math.ceil(5 * math.ceil(ring_mm / 5) / settings["resampledPixelSpacing"][0])
+    widening = math.ceil(5 * math.ceil(max(rings_mm) / 5) / settings["resampledPixelSpacing"][0])
     settings["padDistance"] = settings.get("padDistance", 5) + widening
     if settings.pop("normalize", False):
         image = imageoperations.normalizeImage(image, **settings)
     image, mask = imageoperations.resampleImage(image, mask, **settings)
+    del settings["resampledPixelSpacing"]
     outside = sitk.GetArrayFromImage(mask) == 0
     distance = ndimage.distance_transform_edt(outside, sampling=mask.GetSpacing()[::-1])
-    ring = sitk.GetImageFromArray((outside & (distance <= ring_mm + 1e-9)).astype(np.uint8))
-    ring.CopyInformation(mask)
-    del settings["resampledPixelSpacing"]
-    return theirs(image, ring, {**params, "setting": settings})
+    features = {}
+    for ring_mm in rings_mm:
+        ring = sitk.GetImageFromArray((outside & (distance <= ring_mm + 1e-9)).astype(np.uint8))
+        ring.CopyInformation(mask)
+        features[f"ring{ring_mm}mm"] = theirs(image, ring, {**params, "setting": settings})
+    return features
 
 
 def differences(found, expected, noise=1e-10):

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from radmil.radiomics.feature_names import FEATURES, ONLY_BY_NAME
 from radmil.radiomics.presets import PRESETS
-from tests.radiomics.oracle import differences, ours, theirs, theirs_for_ring
+from tests.radiomics.oracle import differences, ours, theirs, theirs_for_rings
 from tests.radiomics.scans import as_image, blob_scan
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -153,4 +153,5 @@ def test_sarcoma_tumours(real_data, patient, modality, params):
 def test_sarcoma_rings(real_data, modality, name, ring):
     scan = sarcoma(real_data, "STS_019", modality)
     found = ours(*scan, preset(name), rings_mm=[1, ring])[f"ring{ring}mm"]
-    assert differences(found, theirs_for_ring(*scan, preset(name), ring)) == {}
+    (expected,) = theirs_for_rings(*scan, preset(name), [ring]).values()
+    assert differences(found, expected) == {}
