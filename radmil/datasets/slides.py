@@ -78,7 +78,7 @@ def _study() -> dict[str, Any]:
     """HIBRID's study, scaled down to a CPU and to a small cohort."""
     settings = {
         "slide": "slide",
-        "encoder": {"resnet18": {"weights": "random", "input_px": 64}},  # nothing to download
+        "encoder": {"test_resnet": {"weights": "random", "input_px": 64}},  # nothing to download
         "aggregator": {"transformer": {"hidden": 64, "heads": 4}},
         "standardize": True,
         "validation_fraction": 0.25,

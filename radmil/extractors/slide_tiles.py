@@ -238,7 +238,8 @@ def tile_boxes(bag: Bag, slide: int = 0) -> np.ndarray:
 
 def thumbnail(bag: Bag, slide: int = 0, longest_px: int = 1024) -> np.ndarray:
     """One of the bag's slides as uint8 RGB, with the kept tiles outlined and the rest faded."""
-    from radmil.microscopy.slide_pictures import outline_tiles, slide_overview
+    from radmil.microscopy.slide_pictures import slide_overview
+    from radmil.microscopy.tile_overlays import outline_tiles
 
     overview = slide_overview(bag.info["paths"][slide], longest_px)
     return outline_tiles(overview, tile_boxes(bag, slide))

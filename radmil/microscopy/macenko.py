@@ -22,14 +22,16 @@ _MOST_EXPONENT = 200.0  # so that the product of three factors stays finite
 
 def fit_stains(pixels: np.ndarray) -> np.ndarray:
     """The unit density vectors of haematoxylin and eosin, as (2, 3), from (…, 3) uint8 pixels."""
-    density = _DENSITY[pixels.reshape(-1, 3)]
-    density = density[density.max(axis=1) > _STAINED_DENSITY]
+    pixels = pixels.reshape(-1, 3)
+    darkest = np.minimum(np.minimum(pixels[:, 0], pixels[:, 1]), pixels[:, 2])
+    density = _DENSITY.take(pixels.compress(_DENSITY[darkest] > _STAINED_DENSITY, axis=0))
     if len(density) >= _FEWEST_STAINED_PIXELS:
-        plane = np.linalg.eigh(np.cov(density.T))[1][:, 1:]
-        projected = density @ plane
+        channels = np.ascontiguousarray(density.T)
+        plane = np.linalg.eigh(np.cov(channels))[1][:, 1:]
+        along, across = plane.T @ channels
         # Measured from the mean direction, angles cannot wrap round, whatever the axes' signs.
-        middle = np.arctan2(*projected.mean(axis=0)[::-1])
-        angles = (np.arctan2(projected[:, 1], projected[:, 0]) - middle + np.pi) % (2 * np.pi)
+        middle = np.arctan2(across.mean(), along.mean())
+        angles = (np.arctan2(across, along) - middle + np.pi) % (2 * np.pi)
         ends = np.percentile(angles, (1, 99)) + middle - np.pi
         if ends[1] - ends[0] > _SMALLEST_STAIN_ANGLE:
             stains = np.column_stack([np.cos(ends), np.sin(ends)]) @ plane.T

@@ -25,6 +25,10 @@ def open_slide(path: str | os.PathLike[str]) -> Slide:
     path = Path(path)
     if not path.is_file():
         raise InputError(f"The slide '{path}' is not a file. Check the path.")
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        raise InputError(
+            f"'{path}' is a feature file, not a slide. Use FeatureFiles, or hibrid(features=…)."
+        )
     try:
         with path.open("rb") as file:
             is_tiff = file.read(4) in _TIFF_STARTS
@@ -77,7 +81,7 @@ class VendorSlide(Slide):
             self._slide.close()
             self._slide = openslide.OpenSlide(self.path)
             raise UnreadableRegionError(str(error)) from error
-        if region.getextrema()[3][0] == 255:  # type: ignore[index]
+        if region.getchannel("A").getextrema()[0] == 255:
             return np.asarray(region.convert("RGB"))
         return np.ascontiguousarray(as_rgb(np.asarray(region)))
 

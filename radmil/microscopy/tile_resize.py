@@ -1,4 +1,4 @@
-"""Antialiased bicubic resizing of 8-bit RGB tiles, equal to Pillow's in every pixel.
+"""Antialiased bicubic resizing of 8-bit RGB tiles; for square ones, exactly Pillow's.
 
 Pillow filters along rows, where the taps of a colour lie three bytes apart. Here both passes
 run down columns, which the processor does for many bytes at once.

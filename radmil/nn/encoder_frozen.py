@@ -14,8 +14,9 @@ with needs_extra("deep"):
     import torch
 
 _MOST_KEPT = 2
-_GPU_BATCH = 128
-_CPU_BATCH_A_THREAD = 4  # few enough that the activations stay in the processor's cache
+_GPU_BATCH = 64
+_MOST_THREADS_COUNTED = 8
+_CPU_BATCH_A_THREAD = 8  # few enough that the activations stay in the processor's cache
 
 _built: dict[tuple[str, str], "FrozenEncoder"] = {}
 _building = threading.Lock()
@@ -34,7 +35,8 @@ class FrozenEncoder:
     @property
     def batch_size(self) -> int:
         on_cpu = self.device.type == "cpu"
-        return _CPU_BATCH_A_THREAD * torch.get_num_threads() if on_cpu else _GPU_BATCH
+        threads = min(torch.get_num_threads(), _MOST_THREADS_COUNTED)
+        return _CPU_BATCH_A_THREAD * threads if on_cpu else _GPU_BATCH
 
     def __call__(self, images: np.ndarray, batch_size: int | None = None) -> np.ndarray:
         step = batch_size or self.batch_size

@@ -119,5 +119,5 @@ def _architecture_of(encoder: Encoder) -> tuple[nn.Module, tuple[str, ...]]:
         model = timm.create_model(encoder.architecture, num_classes=0, **encoder.options or {})
     except (RuntimeError, TypeError, OSError) as error:
         raise InputError(f"timm cannot build the encoder {encoder.name}: {error}") from error
-    classifier = model.pretrained_cfg.get("classifier") or ()
+    classifier = getattr(model, "pretrained_cfg", {}).get("classifier") or ()
     return model, (classifier,) if isinstance(classifier, str) else tuple(classifier)

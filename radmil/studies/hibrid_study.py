@@ -17,6 +17,8 @@ _TRAINING = {
     "batch_size": 64,
     "epochs": 50,
     "lr": 1e-4,
+    "schedule": "constant",
+    "monitor": "concordance",
     "weight_decay": 0.0,
     "l1": 1e-3,
     "l2": 1e-3,

@@ -45,8 +45,7 @@ def study(folder, cohort):
 
 @pytest.fixture(scope="module")
 def model(study, cohort, y):
-    settings = study["models"]["hibrid"]["hibrid"] | {"encoder": TINY}
-    return hibrid(**settings).fit(cohort[:50], y[:50])
+    return hibrid(**study["models"]["hibrid"]["hibrid"]).fit(cohort[:50], y[:50])
 
 
 def test_the_papers_settings_can_each_be_replaced():
@@ -66,7 +65,8 @@ def test_the_papers_settings_can_each_be_replaced():
 
 def test_held_out_scores_show_the_signal(model, cohort, y):
     assert concordance_index(y[50:], model.predict(cohort[50:])) > 0.7
-    assert model[-1].threshold_ == pytest.approx(np.median(model.predict(cohort[:50])))
+    groups = model[-1].predict_risk_group(model[0].transform(cohort[:50]))
+    assert (groups == "high").sum() == 25
 
 
 def test_the_heatmap_lands_on_the_planted_region(model, cohort):
