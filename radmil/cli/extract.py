@@ -83,9 +83,9 @@ def _without_bags(extracted: Any, X: "pd.DataFrame", draft: Path, place: Path) -
     if bags and plugin_name(extractor) == "slide_tiles" and extractor.encoder is not None:
         from radmil.extractors.slide_export import export_features
 
-        files = export_features(extractor, X, draft.absolute() / place)
+        files = export_features(extractor, X, draft / place)
         table[bags[0]] = files.map(
-            lambda paths: [Path(path).relative_to(draft.absolute()).as_posix() for path in paths],
+            lambda paths: [Path(path).relative_to(draft).as_posix() for path in paths],
             na_action="ignore",
         )
         return table

@@ -1,12 +1,13 @@
 """Output folders, in which nothing bears its final name until all is written."""
 
 import re
-import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from radmil.core.atomic import PARTIAL_PREFIX
 from radmil.core.errors import InputError
 
 _LONGEST_NAME = 100
@@ -22,10 +23,6 @@ class OutputFolder:
     path: Path
     owned: Sequence[str]
 
-    @property
-    def unfinished(self) -> Path:
-        return self.path / ".unfinished"
-
     def claim(self, overwrite: bool) -> None:
         """Refuse, before any work, a folder that holds results or cannot be written."""
         if (earlier := self._earlier()) and not overwrite:
@@ -34,27 +31,25 @@ class OutputFolder:
                 "Choose another --out, or add --overwrite."
             )
         try:
-            self.unfinished.mkdir(parents=True, exist_ok=True)
+            self.path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.path).close()
         except OSError as error:
             raise InputError(f"'{self.path}' cannot be written: {error.strerror}.") from None
 
     @contextmanager
     def publishing(self) -> Iterator[Path]:
         """Give a folder to write to, whose files replace the earlier results if all goes well."""
-        draft = self.unfinished / "draft"
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        yield draft
-        for earlier in self._earlier():
-            earlier.unlink()
-        files = [file for file in draft.rglob("*") if file.is_file()]
-        for file in sorted(
-            files, key=lambda file: file.parent == draft and file.match(self.owned[0])
-        ):
-            final = self.path / file.relative_to(draft)
-            final.parent.mkdir(parents=True, exist_ok=True)
-            file.replace(final)
-        shutil.rmtree(self.unfinished)
+        with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.path) as name:
+            draft = Path(name).absolute()
+            yield draft
+            for earlier in self._earlier():
+                earlier.unlink()
+            marks = set(draft.glob(self.owned[0]))
+            files = [file for file in draft.rglob("*") if file.is_file()]
+            for file in sorted(files, key=marks.__contains__):
+                final = self.path / file.relative_to(draft)
+                final.parent.mkdir(parents=True, exist_ok=True)
+                file.replace(final)
 
     def _earlier(self) -> list[Path]:
         found = (file for pattern in self.owned for file in self.path.glob(pattern))

@@ -1,6 +1,7 @@
 """`radmil run`."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -36,10 +37,12 @@ def run(
 
     study, folder = load_study(study_file), OutputFolder(out, RESULTS)
     folder.claim(overwrite)
-    result = _evaluate(study, jobs, folder.unfinished / "folds")
+    checkpoints = out / ".finished-folds"
+    result = _evaluate(study, jobs, checkpoints)
     show_summary(result)
     with folder.publishing() as draft:
         unsaved = _write_results(result, study, draft)
+    shutil.rmtree(checkpoints, ignore_errors=True)
     typer.echo(f"\nResults are in '{out}'. Open '{out / 'report.html'}'.")
     if unsaved:
         raise RadmilError("\n".join(unsaved))

@@ -61,9 +61,9 @@ def _named_tables(value: Any) -> Any:
 
 
 class Validation(_Section):
-    folds: int | None = Field(None, ge=0, le=MOST_FOLDS)
-    repeats: int = Field(1, ge=1, le=MOST_REPEATS)
-    holdout: float | None = Field(None, gt=0, lt=1)
+    folds: int | None = Field(default=None, ge=0, le=MOST_FOLDS)
+    repeats: int = Field(default=1, ge=1, le=MOST_REPEATS)
+    holdout: float | None = Field(default=None, gt=0, lt=1)
     external: Annotated[dict[str, str], BeforeValidator(_named_tables)] = {}
 
 
@@ -78,7 +78,7 @@ class ReportOptions(_Section):
     reference: dict[str, Any] = {}
     landmarks: Times = []
     times: Times = []
-    horizon: float | None = Field(None, gt=0)
+    horizon: float | None = Field(default=None, gt=0)
     time_unit: str | None = None
     figure_format: Literal["svg", "pdf", "png"] = "svg"
 
@@ -96,7 +96,7 @@ class StudyFile(ReportOptions):
     id_column: str | None = None
     group_column: str | None = None
     positive: bool | int | float | str | None = None
-    seed: int | None = Field(None, ge=0, lt=2**31)
+    seed: int | None = Field(default=None, ge=0, lt=2**31)
     clinical: Names = []
     baselines: bool = True
 

@@ -139,12 +139,15 @@ def evaluate(
 
 
 def _named_models(models: Any, seed: int) -> dict[str, Any]:
+    if isinstance(models, list | tuple):
+        raise InputError("Name the models in a dict, or chain steps with radmil.make_pipeline.")
     given = models if isinstance(models, Mapping) else {"model": models}
     if not given:
         raise InputError("There are no models to evaluate.")
     named = {}
     for name, model in given.items():
-        copy = clone(model) if hasattr(model, "get_params") else make_pipeline(model)
+        steps = model if isinstance(model, list) else [model]
+        copy = clone(model if hasattr(model, "get_params") else make_pipeline(*steps))
         unseeded = [
             key
             for key, value in copy.get_params().items()

@@ -37,7 +37,7 @@ def held_out_metrics(
             others |= {"sensitivity": right[labels].mean(), "specificity": right[~labels].mean()}
         auc = stats.cross_validated_auc(labels, scores, *where) if len(recall) > 1 else UNDEFINED
         estimates = {"auc": auc}
-    figures = {}
+    figures: dict[str, float] = {}
     for name, found in estimates.items():
         figures |= {name: found.value, f"{name}_low": found.low, f"{name}_high": found.high}
     return {**figures, **others, "patients": rows["patient"].nunique()}

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from radmil.core.errors import InputError
-from radmil.core.outcomes import event_and_time, is_survival
-from radmil.core.patients import name_some
+from radmil.core.outcomes import event_and_time, is_survival, outcome_kind
+from radmil.core.patients import groups_of, name_some
 from radmil.evaluation.extraction import entry_steps
 from radmil.evaluation.record import describe
 from radmil.extractors.base import Extractor
@@ -35,12 +35,14 @@ def hidden_columns(
                     stacklevel=3,
                 )
             asked_for |= named
-    group = groups if isinstance(groups, str) else [*X.index.names, None][1]
-    return [*outcomes, *([group] if group in X.columns and group not in asked_for else [])]
+    members = groups_of(X)
+    of_groups = [] if members is None else _columns_equal_to(X, members)
+    of_groups += [groups] if isinstance(groups, str) and groups in X.columns else []
+    return [*outcomes, *(column for column in of_groups if column not in asked_for)]
 
 
 def outcome_columns(X: Any, y: Any) -> list[str]:
-    """The columns of X that hold the outcome: by y's name, or by equal values."""
+    """The columns of X that hold the outcome: those equal to y, and the one it was recoded from."""
     if not isinstance(X, pd.DataFrame):
         return []
     if is_survival(y):
@@ -49,8 +51,22 @@ def outcome_columns(X: Any, y: Any) -> list[str]:
         events = [] if event.all() else _columns_equal_to(X, event, any_coding=True)
         return [*events, *times]
     name = getattr(y, "name", None)
-    named = [name] if isinstance(name, str) and name in X.columns else []
+    # Arithmetic keeps a Series' name, so the name alone proves nothing.
+    named = [name] if name in X.columns and _decides(X[name], np.asarray(y)) else []
     return list(dict.fromkeys([*named, *_columns_equal_to(X, np.asarray(y).ravel())]))
+
+
+def _decides(column: pd.Series, y: np.ndarray) -> bool:
+    """Whether y is the column with its categories merged or renamed, cut, or rescaled."""
+    pairs = pd.DataFrame({"cell": column.to_numpy(), "y": y}).dropna().drop_duplicates()
+    if pairs["cell"].duplicated().any():
+        return False
+    if not pd.api.types.is_numeric_dtype(column) or len(pairs) <= len(y) / 4:
+        return True
+    ordered = pairs.sort_values("cell")["y"]
+    if outcome_kind(y) == "classes":
+        ordered = pd.Series(pd.factorize(ordered)[0])
+    return ordered.is_monotonic_increasing or ordered.is_monotonic_decreasing
 
 
 def _columns_equal_to(X: pd.DataFrame, values: np.ndarray, any_coding: bool = False) -> list[str]:

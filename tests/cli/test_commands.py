@@ -71,7 +71,7 @@ def test_demo_finds_the_signal_in_the_ring_alone(demo):
     assert list(summary.index) == ["tumor", "rings", "clinical alone", "volume alone"]
     assert summary.loc["rings", "auc"] > 0.85 and summary["auc"].drop("rings").max() < 0.72
     assert "volume alone" in (demo / "results" / "report.html").read_text(encoding="utf-8")
-    assert not (demo / "results" / ".unfinished").exists()
+    assert not (demo / "results" / ".finished-folds").exists()
 
 
 def test_predict_scores_new_patients_and_reports_on_known_outcomes(demo, tmp_path, radmil_command):
@@ -104,6 +104,16 @@ def test_extract_finds_the_parameter_file_beside_the_study(demo, tmp_path, radmi
     assert len(volumes) == 60 and volumes.between(4 / 3 * 3.14 * 6**3, 4 / 3 * 3.14 * 11**3).all()
 
 
+def test_extract_writes_a_feature_file_for_each_slide(tmp_path, radmil_command):
+    for package in ("torch", "h5py", "cv2", "tifffile"):
+        pytest.importorskip(package)
+    radmil.datasets.make_slide_cohort(tmp_path, n_patients=2, tiles_across=3)
+    radmil_command("extract", tmp_path / "study.yaml", "-o", tmp_path / "out")
+    table = radmil.read_cohort(next((tmp_path / "out").glob("*.csv")))
+    bags = radmil.extractors.FeatureFiles(table.columns[0]).fit_transform(table).iloc[:, 0]
+    assert len(bags) == 2 and all(len(bag) for bag in bags)
+
+
 def test_missing_scans_are_listed_and_leave_no_results(demo, tmp_path, radmil_command):
     copy = shutil.copytree(demo, tmp_path / "copy", ignore=shutil.ignore_patterns("P00[23].*"))
     said = radmil_command("run", copy / "study.yaml", "-o", tmp_path / "out", "-j1", fails=True)
@@ -127,8 +137,8 @@ def test_an_interrupted_run_shows_no_results_and_keeps_its_folds(study, radmil_c
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Evaluation, "write_report", lambda *args: open(out))  # noqa: PTH123, SIM115
         radmil_command("run", study, "-o", out, "-j1", fails=True)
-    assert [file.name for file in out.iterdir()] == [".unfinished"]
-    folds = list((out / ".unfinished" / "folds").iterdir())
+    assert [file.name for file in out.iterdir()] == [".finished-folds"]
+    folds = list((out / ".finished-folds").iterdir())
     assert len(folds) == 3
     for file in folds:  # a mark by which to know them again
         scores, *rest = json.loads(file.read_text())

@@ -124,6 +124,15 @@ def test_no_split_divides_a_group(seed, count):
     assert (rows.groupby("group")[["cohort", "fold"]].nunique() == 1).all(axis=None)
 
 
+def test_the_group_column_of_a_cohort_file_is_no_predictor(tmp_path):
+    X, y = cohort()
+    X.assign(site=np.arange(60) % 6).to_csv(tmp_path / "cohort.csv", index_label="id")
+    table = radmil.read_cohort(tmp_path / "cohort.csv", group_column="site")
+    result = evaluate(LogisticRegression(), table, y)
+    assert list(result.models["model"].feature_names_in_) == ["a", "b", "c"]
+    assert (result.predictions.groupby("group")["fold"].nunique() == 1).all()
+
+
 def test_a_constant_model_scores_a_half_in_grouped_folds():
     X, y = cohort()
     sites = (X["a"].rank() // 16).to_numpy()
@@ -256,6 +265,14 @@ def test_the_outcome_is_never_a_predictor():
     for column in ("died", "months"):
         with pytest.raises(InputError, match=f"'{column}' as a predictor"):
             evaluate(radmil.make_pipeline(Clinical([column]), "cox"), table, outcome)
+
+
+def test_a_column_counts_as_the_outcome_if_y_was_cut_from_it_and_not_if_they_share_a_name():
+    X, _ = cohort()
+    with pytest.warns(UserWarning, match=r"X holds the outcome \(a\)"):
+        assert evaluate(LogisticRegression(), X, X["a"] > 0).summary["auc"].item() < 0.75
+    noisy = X["a"] + np.random.default_rng(1).normal(size=60) > 0
+    assert evaluate(LogisticRegression(), X, noisy).summary["auc"].item() > 0.75
 
 
 X, y = cohort()
