@@ -1,7 +1,7 @@
 """Telling which columns of a cohort name files, and where those files are."""
 
-# os.path, unlike Path, copes with text that cannot be a file name.
-# ruff: noqa: PTH110, PTH111
+# os.path, unlike Path, is quick and copes with text that cannot be a file name.
+# ruff: noqa: PTH110, PTH111, PTH118
 
 import os
 import re
@@ -55,10 +55,11 @@ class PathFinder:
         text = text.strip('"').replace("\\", "/")  # Windows' "Copy as path" adds the quotes
         if _WINDOWS_DRIVE.match(text):
             return text
-        path = self.folder / os.path.expanduser(text)
+        path = os.path.join(self.folder, os.path.expanduser(text))
         if not os.path.exists(path):
-            path = self._in_any_case(path)
-        return os.path.realpath(path) if ".." in path.parts else str(path)
+            path = str(self._in_any_case(Path(path)))
+        # After a link, '..' leads elsewhere than the text suggests.
+        return os.path.realpath(path) if "/../" in path else os.path.normpath(path)
 
     def _in_any_case(self, path: Path) -> Path:
         """The one file that differs in letter case alone, since Windows and macOS find it too."""

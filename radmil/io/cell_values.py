@@ -1,6 +1,7 @@
 """Reading a column of text as numbers, truth values or categories."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
@@ -13,8 +14,10 @@ from radmil.core.errors import InputError
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>", "--", "---"}
 _MISSING_AMONG_NUMBERS = {"-", "–", "—", ".", "?", "none", "unknown", "missing", "nd", "#null!"}
 _MISSING_AMONG_NUMBERS |= {"#div/0!", "#value!", "#num!", "#ref!"}
+_SURE_POINT = re.compile(r"\.(?!\d{3}\b)\d")
 _CODE = re.compile(r"0\d+|\d{16,}")  # as a number, it would lose digits
 _SPACES_AND_SIGNS = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'"})
+_SPACES_AND_SIGNS |= {0xFEE0 + ord(plain): plain for plain in "0123456789.,+-"}  # full-width
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -36,6 +39,10 @@ def number_columns(
     """Those columns of text that hold numbers, read with the table's decimal mark."""
     numbers, undecided, marks_in_use = {}, {}, set()
     for name, column in columns.items():
+        if (decimals := _plain_decimals(column.to_numpy(object))) is not None:
+            marks_in_use.add(".")
+            numbers[name] = decimals
+            continue
         codes, distinct = pd.factorize(column.to_numpy(object))
         texts = [_number_text(text) for text in distinct]
         filled = [text for text in texts if text]
@@ -78,9 +85,21 @@ def word_column(column: pd.Series) -> list[object]:
 
 
 def category_key(text: str) -> str:
-    """What is left of a word without its letter case and stray spaces."""
-    key = " ".join(text.split()).casefold()
+    """What is left of a word without its letter case, stray spaces and full stop."""
+    key = " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+    key = key.removesuffix(".") or key
     return text if len(key) == 2 and key[0] == key[1] != "i" else key  # genotypes: AA, Aa, aa
+
+
+def _plain_decimals(cells: np.ndarray) -> np.ndarray | None:
+    """The usual column of features, at once: it has a point that cannot mark thousands."""
+    joined = "\n".join(cells)
+    if not _SURE_POINT.search(joined) or joined.encode().translate(None, b"0123456789.eE+-\n"):
+        return None
+    try:
+        return np.where(cells == "", "nan", cells).astype(float)
+    except ValueError:
+        return None
 
 
 def _number_text(text: str) -> str:

@@ -26,6 +26,7 @@ MOST_CELLS = 50_000_000
 
 _SAMPLE_ROWS = 100
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d")
+_RULE = re.compile(r"```\w*|[-=_]{3,}|")
 _CLOSING_WORD = re.compile(r"(total|sum|mean|average|median|(foot)?note|legend)s?:?", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -199,7 +200,7 @@ def _filled_rows(rows: Iterable[list[str]], path: Path) -> list[Row]:
         require_few_cells(count, path)
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        if cells and not all(map(_RULE.fullmatch, cells)):
             filled.append((number, cells))
     return filled
 

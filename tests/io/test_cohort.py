@@ -62,6 +62,8 @@ SAVED_AS = {
     "letter case": CLEAN.replace("img/b.nii", "IMG/B.NII").replace(",,Male", ",,MALE"),
     "missing words": CLEAN.replace(",,", ",n/a,"),
     "kept as text": CLEAN.replace("007", '="007"'),
+    "fenced": f"```csv\n{CLEAN}```\n",
+    "typed loosely": CLEAN.replace("4.5", "\uff14\uff0e\uff15").replace(",,Male", ",,Male."),
     "pasted twice": CLEAN + CLEAN,
 }
 

@@ -285,3 +285,14 @@ def test_a_file_from_before_a_parameter_existed(saved):
     rewritten(saved, "info.json", lambda text: text.replace(b'"sklearn": "1.', b'"sklearn": "0.'))
     with pytest.warns(UserWarning, match="saved with scikit-learn 0"):
         assert radmil.load(saved)[0].with_std is True
+
+
+@pytest.mark.filterwarnings("ignore:.*was saved with scikit-learn")
+def test_a_version_1_file_still_predicts_the_same():
+    """If this fails, users' files fail too: change the code, never the file."""
+    info = read_info(HERE / "version_1.radmil")
+    assert info["format_version"] == 1
+    patients, chances = pd.DataFrame(info["metadata"]["synthetic"]), info["metadata"]["chances"]
+    np.testing.assert_allclose(
+        radmil.load(HERE / "version_1.radmil").predict_proba(patients), chances
+    )
