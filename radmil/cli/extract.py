@@ -30,7 +30,7 @@ def extract(
     from joblib import parallel_config
 
     from radmil.cli.study import load_study
-    from radmil.core.patients import patient_ids
+    from radmil.core.patients import name_some, patient_ids
     from radmil.evaluation.extraction import (
         entry_steps,
         extract_all,
@@ -41,6 +41,9 @@ def extract(
 
     study = load_study(study_file)
     cohorts = {"training": study.cohort, **study.external}
+    ids = pd.Index([patient for X in cohorts.values() for patient in patient_ids(X)])
+    if ids.has_duplicates:
+        raise InputError(f"Patients {name_some(ids[ids.duplicated()])} are in two of the cohorts.")
     keys = {
         name: list(dict.fromkeys(extractor_key(s) for s in entry_steps(model) if learns_nothing(s)))
         for name, model in study.models.items()

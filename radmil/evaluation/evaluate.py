@@ -111,8 +111,8 @@ def evaluate(
     fits = dict(zip(jobs, show_progress(work, "Training", len(jobs)), strict=True))
 
     refitted = {}
-    for name, template in templates.items():
-        refitted[name] = with_extractors(fits[name, REFIT].model, template)
+    for name in templates:
+        refitted[name] = with_extractors(fits[name, REFIT].model)
         threshold = fits[name, REFIT].threshold
         refitted[name].decision_rule_ = {**asdict(task), "threshold": threshold}
     group_names = groups_of(whole.X)

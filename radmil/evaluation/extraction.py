@@ -1,5 +1,7 @@
 """Extracting once, before any training, for all folds, cohorts and models."""
 
+import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
@@ -57,11 +59,11 @@ def entry_steps(model: Any) -> Iterator[Any]:
 
 
 def learns_nothing(step: Any) -> bool:
-    """Whether this is an extractor whose output cannot depend on the training patients."""
-    return isinstance(step, Extractor) and all(
-        getattr(type(step), method) is getattr(Extractor, method)
-        for method in ("fit", "fit_transform")
-    )
+    """Whether this is an extractor that one pass can serve for all folds."""
+    if not isinstance(step, Extractor) or type(step).fit is not Extractor.fit:
+        return False
+    # Built-in extractors extend fit_transform only to note their settings. Others might learn.
+    return type(step).fit_transform.__module__.startswith("radmil.extractors.")
 
 
 def extractor_key(extractor: Extractor) -> str:
@@ -74,27 +76,35 @@ def extractor_key(extractor: Extractor) -> str:
 def extract_all(
     models: Mapping[str, Any], cohorts: Mapping[str, pd.DataFrame]
 ) -> dict[str, Extracted]:
-    """Run each distinct extractor over all patients, then report every failure at once."""
+    """Run each distinct extractor over all patients, then report every failure at once.
+
+    The first cohort is the training one, on which alone an extractor settles its pixel size.
+    """
     steps = (step for model in models.values() for step in entry_steps(model))
-    extractors = {extractor_key(step): step for step in steps if learns_nothing(step)}
-    tables = [X.set_axis(patient_ids(X)) for X in cohorts.values()]
-    inputs = {key: list(dict.fromkeys(e.input_columns(tables[0]))) for key, e in extractors.items()}
-    for key, columns in inputs.items():
+    extractors = {extractor_key(step): clone(step) for step in steps if learns_nothing(step)}
+    training = next(iter(cohorts.values()))
+    for extractor in extractors.values():
         for name, X in cohorts.items():
-            require_columns(X, columns, f"{type(extractors[key]).__name__}, in '{name}',")
-    extracted, failures = {}, dict[str, list[str]]()
-    for key, columns in inputs.items():
-        extractor = clone(extractors[key])
-        try:
-            table = extractor.fit_transform(pd.concat([X[columns] for X in tables]))
-            extracted[key] = Extracted(extractor, table)
-        except ExtractionError as error:
-            for patient, reason in error.failures.items():
-                failures.setdefault(patient, []).append(reason)
+            step = f"{type(extractor).__name__}, in the cohort '{name}',"
+            require_columns(X, extractor.input_columns(training), step)
+    tables, errors = defaultdict(list), defaultdict[str, dict[str, str]](dict)
+    failures = defaultdict(list)
+    for key, extractor in extractors.items():
+        for X in cohorts.values():
+            try:
+                table = extractor.fit_transform(X) if X is training else extractor.transform(X)
+            except ExtractionError as error:
+                for patient, reason in error.failures.items():
+                    failures[patient].append(reason)
+            else:
+                tables[key].append(table.set_axis(patient_ids(X)))
+                errors[key] |= extractor.errors_
     if failures:
         reasons = {patient: " ".join(dict.fromkeys(why)) for patient, why in failures.items()}
-        raise ExtractionError(reasons, sum(map(len, tables)))
-    return extracted
+        raise ExtractionError(reasons, sum(map(len, cohorts.values())))
+    for key, extractor in extractors.items():
+        extractor.errors_ = errors[key]
+    return {key: Extracted(extractors[key], pd.concat(parts)) for key, parts in tables.items()}
 
 
 def with_stand_ins(model: Any, extracted: Mapping[str, Extracted]) -> Any:
@@ -104,21 +114,11 @@ def with_stand_ins(model: Any, extracted: Mapping[str, Extracted]) -> Any:
     )
 
 
-def with_extractors(fitted: Any, template: Any) -> Any:
-    """The fitted model with the template's extractors back in place of their stand-ins."""
-    originals = list(entry_steps(template))
-
-    def restore(step: Any) -> Any:
-        if not isinstance(step, Extracted):
-            return step
-        key = extractor_key(step.extractor)
-        extractor = clone(
-            next(e for e in originals if learns_nothing(e) and extractor_key(e) == key)
-        )
-        vars(extractor).update({k: v for k, v in vars(step.extractor).items() if k.endswith("_")})
-        return extractor
-
-    return _swap_entry_steps(fitted, restore)
+def with_extractors(fitted: Any) -> Any:
+    """The fitted model with its extractors back in place of their stand-ins."""
+    return _swap_entry_steps(
+        fitted, lambda step: copy.copy(step.extractor) if isinstance(step, Extracted) else step
+    )
 
 
 def _swap_entry_steps(model: Any, swap: Callable[[Any], Any]) -> Any:

@@ -213,6 +213,18 @@ def test_each_patient_is_extracted_once(cache, empty_cache):
     )
 
 
+def test_an_extractor_that_learns_is_fitted_in_each_fold():
+    sizes = []
+
+    class Learner(Doubler):
+        def fit_transform(self, X, y=None):
+            sizes.append(len(X))
+            return super().fit_transform(X, y)
+
+    evaluate(radmil.make_pipeline(Learner("a"), LogisticRegression()), *cohort(), cv=3)
+    assert sorted(sizes) == [40, 40, 40, 60]
+
+
 def test_a_grid_search_extracts_each_patient_once(empty_cache):
     X, y = cohort()
     GridSearchCV(radmil.make_pipeline(Doubler("a"), "mrmr", "svm"), {"mrmr__k": [1, 2]}).fit(X, y)
