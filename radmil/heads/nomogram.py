@@ -82,7 +82,7 @@ class Nomogram(BaseEstimator):
         if self.unknown not in ("error", "average"):
             raise InputError(f"unknown must be 'error' or 'average', not {self.unknown!r}.")
         for stale in ("classes_", "baseline_times_", "baseline_hazard_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         table = self._table(X, reset=True)
         outcome = check_outcome(X if isinstance(X, pd.DataFrame) else table.to_numpy(), y)
         if not is_survival(outcome):

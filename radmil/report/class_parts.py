@@ -70,6 +70,7 @@ def _one_against_rest(cohort: HeldOut, label: object, column: str, name: str) ->
         if hasattr(cohort.result.models[model], "predict_proba")
     }
     mean = " Curves are the mean over folds." if cohort.name == "cv" else ""
+    pooled = " Patients are pooled by their rank within their fold." if mean else ""
     roc, recall = (
         partial(plot, y, scores, **cohort.keys)
         for plot in (plots.plot_roc, plots.plot_precision_recall)
@@ -79,13 +80,13 @@ def _one_against_rest(cohort: HeldOut, label: object, column: str, name: str) ->
         Figure(
             f"{name}_precision_recall",
             recall,
-            cohort.caption(f"Precision–recall curves; the grey line is the prevalence.{mean}"),
+            cohort.caption(f"Precision–recall curves; the grey line is the prevalence.{pooled}"),
         ),
         *probability_figures(cohort, name, first_y, probabilities),
     ]
     rows = []
     for model, score in scores.items():
-        row = {"Model": model}
+        row: dict[str, object] = {"Model": model}
         row |= interval_columns("AUC", stats.cross_validated_auc(y, score, **cohort.keys))
         row |= interval_columns("PR AUC", stats.average_precision(y, score, **cohort.keys))
         if model in probabilities:

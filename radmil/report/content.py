@@ -40,12 +40,13 @@ class Table:
     """A table, rounded on the page and exact in its CSV file.
 
     On the page, columns `X`, `X low` and `X high` merge into one with an interval, and columns
-    named `p` or `p …` are shown as p-values.
+    named `p` or `p …` are shown as p-values. A long or `folded` table opens on a click.
     """
 
     name: str
     frame: pd.DataFrame
     caption: str
+    folded: bool = False
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from radmil.core.errors import InputError, did_you_mean
+from radmil.extractors.clinical import Clinical
 from radmil.report import effect_parts
 from radmil.report.answer import answer_section
 from radmil.report.class_parts import class_parts, number_parts
@@ -17,7 +18,7 @@ from radmil.report.content import Part, Section
 from radmil.report.contributions import contributed_sections
 from radmil.report.held_out import HeldOut
 from radmil.report.methods import methods_section
-from radmil.report.model_parts import model_section
+from radmil.report.model_parts import model_section, steps_of
 from radmil.report.options import Options, check_columns, names_in, times_in
 from radmil.report.page import write_page
 from radmil.report.patient_parts import patient_section
@@ -57,7 +58,7 @@ def write_report(
         median.
     covariates : column names
         They join the model's score, the subgroups, the marker and the treatment in the uni- and
-        multivariable regressions.
+        multivariable regressions. By default, the baselines' clinical columns.
     marker : column name, optional
         A test with two results, such as ctDNA, to cross with the risk groups.
     treatment : column name, optional
@@ -92,6 +93,10 @@ def write_report(
         "reference": dict(reference or {}),
     }
     check_columns(*(cohort.X for cohort in result.cohorts.values()), **columns)
+    if not columns["covariates"] and _has_ratios(result):
+        for step in _clinical_steps(result, baselines):
+            columns["covariates"] += names_in(step.columns)
+            columns["reference"] = dict.fromkeys(names_in(step.categorical)) | columns["reference"]
     cohorts = HeldOut.all_of(result, result.predictions)
     read_at = times_in(times, "times") or times_in(horizon, "horizon") or _round_times(cohorts)
     options = Options(
@@ -124,12 +129,20 @@ def _check_outcome_suits(
 ) -> None:
     if result.kind != "survival" and any(map(names_in, times)):
         raise InputError("landmarks, times and horizon need a survival outcome. Leave them out.")
-    has_ratios = result.kind == "survival" or result.positive is not None
-    if not has_ratios and any(map(names_in, (marker, treatment, covariates))):
+    if not _has_ratios(result) and any(map(names_in, (marker, treatment, covariates))):
         raise InputError(
             "marker, treatment and covariates need survival or two classes. "
             "For this outcome, name the columns as subgroups."
         )
+
+
+def _has_ratios(result: "Evaluation") -> bool:
+    return result.kind == "survival" or result.positive is not None
+
+
+def _clinical_steps(result: "Evaluation", baselines: list[str]) -> list[Clinical]:
+    steps = [step for name in baselines for step in steps_of(result.models[name])]
+    return [step for step in steps if isinstance(step, Clinical)]
 
 
 def _round_times(cohorts: list[HeldOut]) -> list[float]:
@@ -159,7 +172,8 @@ def _cohort_section(cohort: HeldOut, options: Options) -> Section:
         if options.treatment in known:
             called = (first.rows[options.model]["predicted"] == cohort.result.positive).to_numpy()
             splits = {"Risk group": pd.Series(pd.Categorical.from_codes(1 * called, RISK_GROUPS))}
-            splits |= {options.marker: known[options.marker]} if options.marker in known else {}
+            if options.marker and options.marker in known:
+                splits[options.marker] = known[options.marker]
             effects = effect_parts.treatment_parts(cohort, options, splits)
             parts.append(Section("Treatment within subgroups", effects))
     if effect is not None:

@@ -94,7 +94,7 @@ def adjusted_parts(cohort: HeldOut, options: Options, effect: pd.Series) -> list
     X.insert(0, effect.name, effect, allow_duplicates=False)
     measure = ratio_name(cohort.result.kind)
     regression = "Cox" if cohort.result.kind == "survival" else "logistic"
-    reference = {name: _reference_in(X[name], options) for name in options.reference if name in X}
+    reference = {name: reference_in(X[name], options) for name in options.reference if name in X}
     parts: list[Part] = []
     for kind, fit in (("Uni", stats.univariable_table), ("Multi", stats.multivariable_table)):
         title = f"{kind}variable {regression} regression"
@@ -117,7 +117,7 @@ def treatment_parts(
     """The treatment's effect within the model's `splits` and the named subgroups."""
     columns = cohort.first.columns(options.columns)
     arms = columns[options.treatment]
-    arms = as_categories(arms, _reference_in(arms, options))
+    arms = as_categories(arms, reference_in(arms, options))
     known = arms.notna().to_numpy()
     if arms.nunique() < 2:
         return [f"There is no treatment effect, as all patients here have the same {arms.name}."]
@@ -140,7 +140,7 @@ def treatment_parts(
     return forest_parts(name, table, measure, cohort.caption(caption), columns=columns)
 
 
-def _reference_in(values: pd.Series, options: Options) -> Any:
+def reference_in(values: pd.Series, options: Options) -> Any:
     """The level that the user named as the reference, unless this cohort lacks it."""
     try:
         return as_categories(values, options.reference.get(values.name)).cat.categories[0]

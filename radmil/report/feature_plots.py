@@ -11,15 +11,16 @@ from matplotlib.ticker import PercentFormatter
 from radmil.report import style
 
 _MOST_NAMED = 7
+_LONGEST_NAME = 84
 _PENALTY = "log₁₀ of the penalty"
 
 
 def plot_selection_frequency(shares: pd.Series, ax: Axes | None = None) -> Axes:
     """A bar for each feature in the index: the share of folds (0 to 1) that picked it."""
-    ax = style.axes_for(ax, (7, 0.19 * len(shares) + 0.8))
+    ax = style.axes_for(ax, (8, 0.19 * len(shares) + 0.8))
     rows = np.arange(len(shares))
     ax.barh(rows, shares, height=0.7, color=style.COLOURS[0])
-    ax.set_yticks(rows, [style.shortened(name, 64) for name in shares.index])
+    ax.set_yticks(rows, [style.shortened(name, _LONGEST_NAME) for name in shares.index])
     ax.set(xlim=(0, 1), ylim=(len(shares) - 0.4, -0.6), xlabel="Folds that picked the feature")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.tick_params(axis="y", length=0)
@@ -39,7 +40,7 @@ def plot_lasso_path(lasso: Any, ax: Axes | None = None) -> Axes:
     ax.autoscale_view()
     names = getattr(lasso, "feature_names_in_", [f"x{k}" for k in range(len(path))])
     if named:
-        style.legend_below(ax, lines, [style.shortened(names[k], 56) for k in named])
+        style.legend_below(ax, lines, [style.shortened(names[k], _LONGEST_NAME) for k in named])
     return ax
 
 

@@ -117,6 +117,6 @@ class HeldOut:
         return f"{self.title}. {text}"
 
 
-def interval_columns(name: str, found: Any) -> dict[str, float]:
+def interval_columns(name: str, found: Any) -> dict[str, Any]:
     """An estimate as the three columns that a `Table` shows as one."""
     return {name: found.value, f"{name} low": found.low, f"{name} high": found.high}

@@ -73,7 +73,7 @@ def _selection_parts(result: "Evaluation", name: str) -> list[Part]:
     most = f" These are the {_MOST_BARS} most picked." if len(counts) > _MOST_BARS else ""
     return [
         Figure(f"{name}_selection", draw, caption + most, (2.6, 0.17 * len(shares) + 0.1)),
-        Table(f"{name}_selection", table, caption),
+        Table(f"{name}_selection", table, caption, folded=True),
     ]
 
 

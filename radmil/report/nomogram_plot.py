@@ -70,8 +70,8 @@ def _rulers(nomogram: Nomogram, times: Sequence[float], time_unit: str) -> list[
         if "slope" in scale:
             rulers.append(_number_ruler(name, scale["values"], points, scale["whole"]))
         else:
-            marks = zip(points, (style.shortened(v, 28) for v in scale["values"]), strict=True)
-            rulers.append(_Ruler(name, (0, points.max()), _tiered(sorted(marks), every=True)))
+            levels = zip(points, (style.shortened(v, 28) for v in scale["values"]), strict=True)
+            rulers.append(_Ruler(name, (0, points.max()), _tiered(sorted(levels), every=True)))
     total = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, most or 100)[-1]
     rulers.append(_number_ruler(TOTAL_POINTS, (0, total), (0, 100)))
     readings: dict[str, Any] = {f"Risk by {time:g} {time_unit}".strip(): time for time in times}

@@ -122,7 +122,7 @@ class _Renderer:
             "headings": [(heading, numeric) for heading, numeric, _ in columns],
             "rows": list(zip(*(cells for _, _, cells in columns), strict=True)),
             "total": len(frame),
-            "folded": len(frame) > _FOLDED_ROWS,
+            "folded": part.folded or len(frame) > _FOLDED_ROWS,
             **self._listed(part, "table", "csv", frame),
         }
 
@@ -160,7 +160,11 @@ def _shown_columns(frame: pd.DataFrame) -> Iterator[tuple[str, bool, list[str]]]
     for name, values in columns:
         if name in ranged:
             rows = zip(floats[name], floats[f"{name} low"], floats[f"{name} high"], strict=True)
-            yield f"{name} (95% CI)", True, [wording.interval(*row) for row in rows]
+            yield (
+                f"{name} (95%\N{NO-BREAK SPACE}CI)",
+                True,
+                [wording.interval(*row) for row in rows],
+            )
         elif name in floats and (name == "p" or name.startswith("p ")):
             yield name, True, ["" if np.isnan(p) else wording.p_value(p) for p in floats[name]]
         elif name in floats and name not in ends:

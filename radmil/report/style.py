@@ -92,7 +92,7 @@ def write(
     **look: Any,
 ) -> Any:
     """Text `offset` points from a place, which may lie outside the axes."""
-    look = {"fontsize": FONT_SIZE, "va": "center", "parse_math": False} | look
+    look = {"fontsize": FONT_SIZE, "va": "center", "parse_math": False, **look}
     return ax.annotate(
         text, at, offset, coords, textcoords="offset points", annotation_clip=False, **look
     )
@@ -108,7 +108,7 @@ def text_width(text: str) -> float:
     return 1.1 * max(measure(line or " ", font, False)[0] for line in text.split("\n"))
 
 
-def thinned(x: Any, *ys: Any, cells: int = 600) -> list[np.ndarray]:
+def thinned(x: Any, *ys: Any, cells: int = 300) -> list[np.ndarray]:
     """A monotone curve without the points that a plot of `cells` steps a side cannot tell apart."""
     points = np.column_stack([x, *ys]).astype(float)
     if len(points) > cells:

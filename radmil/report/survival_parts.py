@@ -9,7 +9,7 @@ import pandas as pd
 from radmil import stats
 from radmil.report.class_parts import probability_figures
 from radmil.report.content import Figure, Part, Section, Table
-from radmil.report.effect_parts import ratio_table, treatment_parts
+from radmil.report.effect_parts import ratio_table, reference_in, treatment_parts
 from radmil.report.held_out import HeldOut
 from radmil.report.options import Options
 from radmil.report.survival_plot import plot_kaplan_meier
@@ -43,17 +43,18 @@ def survival_parts(cohort: HeldOut, options: Options) -> list[Part]:
     if options.landmarks:
         parts.append(Section("Landmarks", _landmark_parts(cohort, options, group)))
     columns = cohort.first.columns(options.columns)
-    if options.marker in columns:
+    if options.marker and options.marker in columns:
         marker = as_categories(columns[options.marker], _negative_marker(cohort, options))
         parts.append(
             Section("Risk group and marker", _marker_parts(cohort, options, group, marker))
         )
         splits[options.marker] = marker
         splits[f"{options.marker} and risk"] = _crossed(marker, group)
-    if options.treatment in columns:
+    if options.treatment and options.treatment in columns:
         effects = treatment_parts(cohort, options, splits)
         name, finest = [*splits.items()][-1]
-        arms = as_categories(columns[options.treatment], options.reference.get(options.treatment))
+        arms = columns[options.treatment]
+        arms = as_categories(arms, reference_in(arms, options))
         for level in finest.dropna().drop_duplicates().sort_values():
             if (inside := ((finest == level) & arms.notna()).to_numpy()).any():
                 text = f"Treatment in one subgroup of “{options.model}”. {name}: {level}."

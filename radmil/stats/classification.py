@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.stats import rankdata
 from statsmodels.stats.proportion import proportion_confint
 
 from radmil.core.errors import InputError
@@ -22,13 +23,17 @@ def average_precision(
     fold: ArrayLike | None = None,
     repeat: ArrayLike | None = None,
 ) -> Estimate:
-    """The area under the precision–recall curve: a mean over folds, like the AUC."""
-    positive, scores = binary_and_scores(y, score)
-    folds = _folds_with_both(positive, fold, repeat)
-    if not folds:
+    """The area under the precision–recall curve. The arguments are `cross_validated_auc`'s.
+
+    A mean over small folds would lie well above the prevalence by chance alone, so each repeat's
+    patients are pooled by their rank within their fold, and the repeats are averaged.
+    """
+    positive, scores = _ranked_within_folds(y, score, fold, repeat)
+    repeats = _folds_with_both(positive, None, repeat)
+    if not repeats:
         return UNDEFINED
     values, influence, share = [], np.zeros(len(scores)), np.zeros(len(scores))
-    for rows in folds:
+    for rows in repeats:
         hit = positive[rows]
         rank, hits, called = _counts_from_the_top(hit, scores[rows])
         precision, new_hits = hits / called, np.diff(hits, prepend=0)
@@ -39,7 +44,7 @@ def average_precision(
         influence[rows] = (hit * (precision[rank] + gain) - loss) / hits[-1]
         share[rows] = hit / hits[-1]
     value = float(np.mean(values))
-    return from_influence(value, (influence - value * share) / len(folds), patient, PROPORTION)
+    return from_influence(value, (influence - value * share) / len(repeats), patient, PROPORTION)
 
 
 def roc_curve(
@@ -61,10 +66,10 @@ def roc_curve(
 def precision_recall_curve(
     y: Any, score: ArrayLike, fold: ArrayLike | None = None, repeat: ArrayLike | None = None
 ) -> pd.DataFrame:
-    """`precision` at each `recall` on a fine grid, averaged over folds."""
-    positive, scores = binary_and_scores(y, score)
+    """`precision` at each `recall` on a fine grid, pooled as in `average_precision`."""
+    positive, scores = _ranked_within_folds(y, score, fold, repeat)
     precisions = []
-    for rows in _folds_with_both(positive, fold, repeat):
+    for rows in _folds_with_both(positive, None, repeat):
         _, hits, called = _counts_from_the_top(positive[rows], scores[rows])
         reached = hits.searchsorted(np.maximum(_GRID * hits[-1], 1))
         precisions.append((hits / called)[reached])
@@ -129,6 +134,16 @@ def _indicators(y: Any, predicted: ArrayLike) -> tuple[np.ndarray, np.ndarray, n
             f"'{labels[0]}'. Spell both the same way."
         )
     return classes, outcome[:, None] == classes, labels[:, None] == classes
+
+
+def _ranked_within_folds(
+    y: Any, score: ArrayLike, fold: ArrayLike | None, repeat: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
+    positive, scores = binary_and_scores(y, score)
+    ranks = np.empty(len(scores))
+    for rows in fold_rows(len(scores), fold, repeat):
+        ranks[rows] = (rankdata(scores[rows]) - 0.5) / len(rows)
+    return positive, ranks
 
 
 def _folds_with_both(

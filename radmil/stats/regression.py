@@ -62,7 +62,8 @@ def fit_regression(
 
     Text columns and those in `categorical` get a term for each level but the reference, which
     `reference={column: level}` can set. Where predictors separate the outcomes perfectly, Firth's
-    penalty keeps the estimates finite, and `pvalues` come from likelihood ratios, not Wald tests.
+    penalty keeps the estimates finite, and `pvalues` come from likelihood ratios. The table's
+    tests and intervals are always Wald's.
     """
     X = pd.DataFrame(X)
     outcome = check_outcome(X, y)
@@ -80,9 +81,6 @@ def fit_regression(
         ratio, low, high = np.exp([fit.coef, fit.coef - Z95 * se, fit.coef + Z95 * se])
     table = table.assign(coef=fit.coef, se=se, ratio=ratio, low=low, high=high)
     table["pvalue"] = chdtrc(1, (fit.coef / se) ** 2)
-    if fit.firth:  # Wald's test loses its power under separation
-        alone = ~table["variable"].duplicated(keep=False)
-        table["pvalue"] = table["pvalue"].mask(alone, table["variable"].map(pvalues))
     table["n"], table["events"] = len(outcome), int(events_of(outcome).sum())
     note = "Firth's penalty" if fit.firth else ""
     table["note"] = np.where(np.isnan(fit.coef), "constant or collinear", note)
@@ -216,7 +214,7 @@ def _independent(columns: np.ndarray) -> list[int]:
 
 
 def _variable_pvalue(fit: _Fit, tested: np.ndarray, columns: np.ndarray, y: np.ndarray) -> float:
-    if fit.firth:
+    if fit.firth:  # Wald's test loses its power under separation
         return _likelihood_ratio_pvalue(fit, tested, columns, y)
     tested = tested & ~np.isnan(fit.coef)
     wald = fit.coef[tested] @ np.linalg.solve(fit.covariance[tested][:, tested], fit.coef[tested])

@@ -64,7 +64,9 @@ def test_two_classes_with_baseline_holdout_and_external_cohort(tmp_path):
     assert page.table("comparisons")["p"].iloc[-1] == pytest.approx(test.pvalue)
     rates = page.table("cv_error_rates")
     assert rates["Sensitivity"][0] == pytest.approx(result.summary["sensitivity"]["ours"])
-    assert page.table("holdout_multivariable")["OR low"][0] > 1
+    adjusted = page.table("holdout_multivariable")
+    assert adjusted["OR low"][0] > 1
+    assert list(adjusted["Variable"][1:]) == ["age", "site", "chemo"]
     assert page.table("ours_selection").iloc[0].tolist() == ["signal", 6]
     assert page.has_figures("cv_roc", "holdout_calibration", "far_decision_curve", "cv_treatment")
     assert page.has_figures("ours_lasso_path", "patient_flow", "far_subgroups")

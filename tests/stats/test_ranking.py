@@ -94,6 +94,14 @@ def test_intervals_are_as_wide_as_the_spread_over_new_cohorts():
     assert errors.mean(axis=0) == pytest.approx(values.std(axis=0), rel=0.25)
 
 
+def test_noise_in_small_folds_has_a_precision_near_the_prevalence():
+    y, fold = np.arange(100) < 30, np.arange(100) % 10
+    noise = np.random.default_rng(0).random((50, 100))
+    found = [stats.average_precision(y, score, fold=fold).value for score in noise]
+    assert np.mean(found) == pytest.approx(0.3, abs=0.04)
+    assert stats.average_precision(y, 1.0 * fold, fold=fold).value == pytest.approx(0.3)
+
+
 def test_three_classes_equal_scikit_learn():
     rng = np.random.default_rng(0)
     y = rng.choice(["a", "b", "c"], 120, p=[0.5, 0.3, 0.2])

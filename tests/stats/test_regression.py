@@ -44,7 +44,7 @@ def test_firth_on_a_two_by_two_table_adds_a_half_to_each_cell():
     assert fitted.firth
     assert fitted.table["ratio"][0] == pytest.approx((8.5 / 0.5) / (5.5 / 15.5), rel=1e-3)
     ratio_test = scipy_stats.chi2_contingency([[15, 5], [0, 8]], False, "log-likelihood")
-    assert fitted.table["pvalue"][0] == pytest.approx(ratio_test.pvalue, rel=1e-4)
+    assert fitted.pvalues["exposed"] == pytest.approx(ratio_test.pvalue, rel=1e-4)
 
 
 def test_firth_for_cox_maximises_the_penalised_likelihood():
