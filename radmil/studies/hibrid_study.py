@@ -50,6 +50,7 @@ def hibrid(slide: str | None = None, *, features: str | None = None, **settings:
         raise InputError("Name one column: of slides, or with features= of feature files.")
     steps = (extractor, MILSurvival().set_params(**_TRAINING))
     known = [step.get_params(deep=False) for step in steps]
+    del known[1]["encoder"]  # the encoder is frozen, so it is the extractor's
     for name in settings:
         if not any(name.partition("__")[0] in params for params in known):
             choices = [choice for params in known for choice in params]
