@@ -1,6 +1,8 @@
 """`radmil upscale`."""
 
 import glob
+import itertools
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from radmil.extractors.super_resolution import SuperResolution
 
 _TABLE, _GENERATOR, _QUALITY = "upscaled.csv", "generator.safetensors", "quality.csv"
+_UNFINISHED = ".unfinished-scans"
 
 
 def upscale(
@@ -28,6 +31,9 @@ def upscale(
     ),
     scale: Annotated[int, typer.Option(help="How many times finer each slice becomes.")] = 4,
     weights: Annotated[Path | None, typer.Option(help="A generator, in place of training.")] = None,
+    volume: Annotated[
+        list[str] | None, typer.Option(help="Of a scan with several: COLUMN=VOLUME.")
+    ] = None,
     holdout: Annotated[float, typer.Option(help="The share of patients kept for scoring.")] = 0.2,
     steps: Annotated[int, typer.Option(help="Training steps.")] = 2000,
     seed: Annotated[int, typer.Option(min=0, max=2**31)] = 0,
@@ -45,7 +51,13 @@ def upscale(
     columns = [
         n.strip() for text in images for n in ([text] if text in cohort else text.split(","))
     ]
-    model = SuperResolution(columns, scale, weights, steps=steps, random_state=seed)
+    volumes: dict[str, int | str] = {}
+    for text in volume or ():
+        column, _, chosen = text.partition("=")
+        if column not in columns or not chosen:
+            raise InputError(f"--volume takes one of --images and its volume, like dwi=2: {text}")
+        volumes[column] = int(chosen) if chosen.isdecimal() else chosen
+    model = SuperResolution(columns, scale, weights, volume=volumes, steps=steps, random_state=seed)
     columns = model.image_columns
     require_columns(cohort, columns, "--images")
     training, scored = (cohort, cohort) if weights else _split(cohort, holdout, seed)
@@ -58,7 +70,7 @@ def upscale(
     folder.claim(overwrite)
 
     quality = model.fit(training).quality(scored)
-    finished = _write_scans(model, cohort, folder.unfinished)
+    finished = _write_scans(model, cohort, out / _UNFINISHED)
     with folder.publishing() as draft:
         model.save_weights(draft / _GENERATOR)
         write_table(quality, draft / _QUALITY)
@@ -67,6 +79,7 @@ def upscale(
         for file, name in zip(finished, files, strict=True):
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
             file.replace(draft / name)
+    shutil.rmtree(out / _UNFINISHED)
     who = "patients (held out only if these weights never saw them)" if weights else "held-out"
     for column, row in quality.groupby("image", sort=False).mean().iterrows():
         typer.echo(
@@ -93,22 +106,19 @@ def _split(cohort: "pd.DataFrame", share: float, seed: int) -> tuple[Any, Any]:
 
 def _write_scans(model: "SuperResolution", cohort: "pd.DataFrame", folder: Path) -> list[Path]:
     """A file for each scan, named after all that decides it, so that a second try resumes."""
-    import itertools
-
     import SimpleITK as sitk
 
     from radmil.core.atomic import atomic_path
     from radmil.core.fingerprint import fingerprint
-    from radmil.nn.super_resolution_scans import load_finite, upscale_scan
+    from radmil.nn.super_resolution_scans import Scan, upscale_scan
 
     generator, identity, numbers = model.generator(), fingerprint(model.weights_), itertools.count()
 
-    def write(cell: Any) -> Path:
-        number, image = next(numbers), load_finite(cell)
-        path = folder / f"{number}-{fingerprint([identity, cell])}.nii.gz"
+    def write(scan: Scan) -> Path:
+        path = folder / f"{next(numbers)}-{identity}-{scan.digest()}.nii.gz"
         if not path.exists():
             with atomic_path(path) as partial:
-                sitk.WriteImage(upscale_scan(generator, image), partial)
+                sitk.WriteImage(upscale_scan(generator, scan.load()), partial)
         return path
 
     return list(model.for_each_scan(cohort, write, "Upscaling"))

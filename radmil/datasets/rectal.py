@@ -60,8 +60,8 @@ def make_rectal_cohort(
 
     Half of the patients have `pni`. It shows in three noisy signs that are otherwise independent:
     a higher `cea`, speckle 1.5 to 4 mm from the tumour on `t2`, and a bright halo 7 to 11 mm from
-    it on `dwi`. The tumour, `age` and `sex` say nothing. `dwi` has coarser voxels and shares
-    `mask`; every third patient also has a `second_mask`.
+    it on `dwi`. `age` and `sex` say nothing, and the tumour only what resampling blurs into it.
+    `dwi` has coarser voxels and shares `mask`; every third patient also has a `second_mask`.
 
     Parameters
     ----------

@@ -17,6 +17,7 @@ from radmil.io.slice_stack import Window, window_about, window_pixels
 from radmil.nn.encoder_lookup import encoder_identity, resolve_encoder
 
 Images = str | Sequence[str] | Mapping[str, str]
+Volumes = int | str | Mapping[str, int | str] | None
 
 _LARGEST_SIZE_PX = 1024
 _LARGEST_MARGIN_MM = 500
@@ -33,6 +34,10 @@ def masks_by_image(images: Images) -> dict[str, str]:
             f"images names the columns of scans and masks, like {{'t2': 't2_mask'}}: {images!r}"
         )
     return {image: mask or f"{image}_mask" for image, mask in names.items()}
+
+
+def volume_of(image: str, volume: Volumes) -> int | str | None:
+    return volume.get(image) if isinstance(volume, Mapping) else volume
 
 
 class Slices(PluginParamsMixin, Extractor):
@@ -59,6 +64,8 @@ class Slices(PluginParamsMixin, Extractor):
         The edge to which the square is resized.
     mask_label : int or str, optional
         The label or segment to use, where a mask has several.
+    volume : int, str or dict by image, optional
+        The volume to use, where a scan has several, as in `Radiomics`.
     device : str
         Where the encoder runs; "auto" takes a GPU if there is one.
     cache, n_jobs, on_error
@@ -77,6 +84,7 @@ class Slices(PluginParamsMixin, Extractor):
         margin_mm: float = 10.0,
         size_px: int = 224,
         mask_label: int | str | None = None,
+        volume: Volumes = None,
         device: str = "auto",
         cache: bool = True,
         n_jobs: int | None = None,
@@ -88,6 +96,7 @@ class Slices(PluginParamsMixin, Extractor):
         self.margin_mm = margin_mm
         self.size_px = size_px
         self.mask_label = mask_label
+        self.volume = volume
         self.device = device
         self.cache = cache
         self.n_jobs = n_jobs
@@ -126,7 +135,12 @@ class Slices(PluginParamsMixin, Extractor):
         windows: dict[str, Window] = {}
         pixels = {}
         for images in sharing.values():
-            scans = {i: load_scan(patient[i], patient[masks[i]], self.mask_label) for i in images}
+            scans = {
+                i: load_scan(
+                    patient[i], patient[masks[i]], self.mask_label, volume_of(i, self.volume)
+                )
+                for i in images
+            }
             finest = min((mask for _, mask in scans.values()), key=_voxel_volume)
             window = window_about(finest, self.offsets, self.margin_mm)
             for image, (scan, _) in scans.items():

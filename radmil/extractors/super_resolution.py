@@ -21,9 +21,11 @@ from radmil.core.fingerprint import fingerprint
 from radmil.core.outcomes import check_outcome
 from radmil.core.patients import patient_ids, require_columns
 from radmil.core.progress import show_progress
+from radmil.extractors.slices import Volumes, volume_of
 
 if TYPE_CHECKING:
     from radmil.nn.super_resolution import Generator
+    from radmil.nn.super_resolution_scans import Scan
 
 _VERSION = 1  # raise it when the same scans would give other weights, or the same weights voxels
 _LARGEST_SCALE = 8
@@ -45,6 +47,8 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     weights : path, optional
         A generator from `save_weights` or `radmil upscale`. Without it, `fit` trains one on the
         patients that it is given.
+    volume : int, str or dict by image, optional
+        The volume to use, where a scan has several, as in `Radiomics`.
     steps : int
         Training steps, each on 16 patches.
     adversarial_weight : float
@@ -71,6 +75,7 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         scale: int = 4,
         weights: str | os.PathLike[str] | Mapping[str, np.ndarray] | None = None,
         *,
+        volume: Volumes = None,
         steps: int = 2000,
         adversarial_weight: float = 0.005,
         denoise: bool = True,
@@ -82,6 +87,7 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         self.images = images
         self.scale = scale
         self.weights = weights
+        self.volume = volume
         self.steps = steps
         self.adversarial_weight = adversarial_weight
         self.denoise = denoise
@@ -111,13 +117,13 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         generator, identity = self.generator(), fingerprint([_VERSION, self._current_weights()])
         room = self.memory_gb * 1e9
 
-        def upscale(cell: Any) -> Any:
+        def upscale(scan: "Scan") -> Any:
             nonlocal room
-            image = scans.load_finite(cell)
+            image = scan.load()
             room -= 4 * self.scale**2 * image.GetNumberOfPixels()
             if room >= 0 or image.GetDimension() == 2:
                 return scans.upscale_scan(generator, image)
-            return scans.upscale_when_read(generator, image, cell, fingerprint([identity, cell]))
+            return scans.upscale_when_read(generator, image, scan, identity + scan.digest())
 
         cells = object_column(list(self.for_each_scan(X, upscale, "Upscaling")))
         upscaled = X.copy()
@@ -130,12 +136,12 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
         A row a patient and image: `psnr` (dB) and `ssim`, then `psnr_bicubic` and `ssim_bicubic`.
         """
-        from radmil.nn.super_resolution_scans import load_finite, restoration_quality
+        from radmil.nn.super_resolution_scans import restoration_quality
 
         self._check(X)
         generator = self.generator()
         scores = self.for_each_scan(
-            X, lambda cell: restoration_quality(generator, load_finite(cell)), "Comparing"
+            X, lambda scan: restoration_quality(generator, scan.load()), "Comparing"
         )
         scans = [patient_ids(X), self.image_columns]
         return pd.DataFrame(scores, pd.MultiIndex.from_product(scans, names=["patient", "image"]))
@@ -147,20 +153,22 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     def generator(self) -> "Generator":
         """The torch module."""
-        from radmil.nn.super_resolution import device_named, generator_from
+        from radmil.nn.super_resolution import generator_from
 
-        return generator_from(self._current_weights(), self.scale).to(device_named(self.device))
+        return generator_from(self._current_weights(), self.scale, self.device)
 
     def for_each_scan(
-        self, X: pd.DataFrame, work: Callable[[Any], Any], description: str
+        self, X: pd.DataFrame, work: Callable[["Scan"], Any], description: str
     ) -> Iterator[Any]:
-        """`work` on each patient's image cells in turn. One error at the end lists all failures."""
+        """`work` on each patient's scans in turn. One error at the end lists all failures."""
+        from radmil.nn.super_resolution_scans import Scan
+
         failures: dict[str, str] = {}
         patients = zip(patient_ids(X), *(X[column] for column in self.image_columns), strict=True)
         for patient, *cells in show_progress(patients, description, len(X)):
-            for cell in cells:
+            for column, cell in zip(self.image_columns, cells, strict=True):
                 try:
-                    yield work(cell)
+                    yield work(Scan(cell, volume_of(column, self.volume)))
                 except InputError as error:
                     failures[patient] = f"{failures.get(patient, '')} {error}".strip()
         if failures:
@@ -223,8 +231,10 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         if not self.cache or self.random_state is None:
             return self._train(X)
         settings = [self.scale, self.steps, self.adversarial_weight, self.denoise]
-        scans = list(self.for_each_scan(X, _digest_of, "Reading scans"))
-        key = fingerprint([type(self).__name__, _VERSION, settings, self.random_state, scans])
+        scans = list(self.for_each_scan(X, lambda scan: scan.digest(), "Reading scans"))
+        key = fingerprint(
+            ["generator", _VERSION, settings, self.random_state, scans], folders=False
+        )
         cache = FeatureCache(cache_folder())
         if (record := cache.read(key)) is not None:
             return {name: bag.instances for name, bag in record.items()}
@@ -233,19 +243,13 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         return weights
 
     def _train(self, X: pd.DataFrame) -> dict[str, np.ndarray]:
-        from radmil.nn.super_resolution_scans import acquired_slices, load_finite
+        from radmil.nn.super_resolution_scans import acquired_slices
         from radmil.nn.super_resolution_training import train_generator, training_slices
 
         rng = np.random.default_rng(self.random_state)
-        volumes = self.for_each_scan(X, lambda c: acquired_slices(load_finite(c)), "Reading scans")
+        volumes = self.for_each_scan(X, lambda scan: acquired_slices(scan.load()), "Reading scans")
         pool = training_slices(volumes, len(X) * len(self.image_columns), self.denoise, rng)
+        seed = int(rng.integers(2**31))
         return train_generator(
-            pool, self.scale, self.steps, self.adversarial_weight, rng, self.device
+            pool, self.scale, self.steps, self.adversarial_weight, seed, self.device
         )
-
-
-def _digest_of(cell: Any) -> str:
-    try:
-        return fingerprint(cell)
-    except OSError as error:
-        raise InputError(f"'{error.filename}' cannot be read: {error.strerror}.") from None

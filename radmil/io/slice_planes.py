@@ -12,6 +12,11 @@ def in_three_axes(image: sitk.Image) -> sitk.Image:
     return image if image.GetDimension() == 3 else sitk.JoinSeries(image)
 
 
+def axial_axis(image: sitk.Image) -> int:
+    """The axis (x is 0) of a 3-D image that runs most nearly from foot to head."""
+    return [_BODY_AXIS[letter] for letter in _orientation(image)].index(2)
+
+
 def acquired_axis(image: sitk.Image) -> int:
     """The axis (x is 0) along which a 3-D image's slices were stacked.
 
@@ -23,7 +28,7 @@ def acquired_axis(image: sitk.Image) -> int:
     spacing = np.array(image.GetSpacing())
     square = np.isclose(np.roll(spacing, 1), np.roll(spacing, 2), rtol=_SAME_SPACING)
     if square.sum() > 1:
-        return [_BODY_AXIS[letter] for letter in _orientation(image)].index(2)
+        return axial_axis(image)
     return int(square.argmax() if square.any() else spacing.argmax())
 
 
@@ -33,6 +38,13 @@ def as_slices(voxels: np.ndarray, image: sitk.Image, axis: int) -> np.ndarray:
     forwards = np.flip(voxels, [2 - at for at, letter in enumerate(letters) if letter in "RAI"])
     order = sorted(range(3), key=lambda at: (at != axis, -_BODY_AXIS[letters[at]]))
     return forwards.transpose([2 - at for at in order])
+
+
+def largest_slice(mask: np.ndarray) -> int:
+    """The slice with the most of a (slices, rows, columns) mask; of equals, the middle one."""
+    areas = np.array([np.count_nonzero(plane) for plane in mask])
+    largest = np.flatnonzero(areas == areas.max())
+    return int(largest[(len(largest) - 1) // 2])
 
 
 def _orientation(image: sitk.Image) -> str:

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from radmil.core.errors import InputError
 from radmil.io.mask_alignment import index_to_point
 from radmil.io.scans import require_finite
-from radmil.io.slice_planes import in_three_axes
+from radmil.io.slice_planes import in_three_axes, largest_slice
 
 _MOST_SAMPLES_A_PIXEL = 4
 
@@ -36,9 +36,7 @@ def window_about(mask: sitk.Image, offsets: Sequence[int], margin_mm: float) -> 
     """The slices at `offsets` from the largest, and the square that holds the tumour in all."""
     grid = sitk.DICOMOrient(in_three_axes(mask), "LPS")
     tumor = sitk.GetArrayViewFromImage(grid)
-    areas = np.array([np.count_nonzero(plane) for plane in tumor])
-    largest = np.flatnonzero(areas == areas.max())
-    centre = largest[(len(largest) - 1) // 2]
+    centre = largest_slice(tumor)
     slices = np.clip(centre + np.asarray(offsets), 0, len(tumor) - 1)
     covered = np.nonzero(tumor[[centre, *slices]].any(axis=0))[::-1]
     low, high = np.min(covered, axis=1), np.max(covered, axis=1)

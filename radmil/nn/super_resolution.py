@@ -12,6 +12,8 @@ with needs_extra("deep"):
     from torch import nn
     from torch.nn import functional
 
+    from radmil.nn.state import choose_device, load_weights, seeded
+
 Weights = Mapping[str, np.ndarray]
 
 _WIDTH = 32
@@ -62,9 +64,9 @@ def made_consistent(detail: torch.Tensor, coarse: torch.Tensor, scale: int) -> t
     return detail + bicubic(rows @ missing @ columns.T, scale)
 
 
-def generator_from(weights: Weights, scale: int) -> Generator:
+def generator_from(weights: Weights, scale: int, device: str = "auto") -> Generator:
     """The generator with these weights, ready for inference."""
-    with torch.random.fork_rng(devices=[]):
+    with seeded(0):
         generator = Generator(scale)
     expected = {name: tuple(tensor.shape) for name, tensor in generator.state_dict().items()}
     if {name: array.shape for name, array in weights.items()} != expected:
@@ -72,13 +74,8 @@ def generator_from(weights: Weights, scale: int) -> Generator:
             f"These are not the weights of a {scale}× generator. Give the scale that they were "
             "trained for, or make them with `radmil upscale`."
         )
-    generator.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-    return generator.eval().requires_grad_(False)
-
-
-def device_named(device: str) -> torch.device:
-    automatic = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch.device(automatic if device == "auto" else device)
+    load_weights(generator, weights)
+    return generator.to(choose_device(device)).eval().requires_grad_(False)
 
 
 def upscale_slices(

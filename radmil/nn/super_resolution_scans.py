@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from radmil.core.errors import InputError, needs_extra
+from radmil.core.fingerprint import fingerprint
 from radmil.io.mask_alignment import index_to_point
 from radmil.io.scans import describe, load_image, require_finite
 from radmil.io.slice_planes import acquired_axis, as_slices, in_three_axes
@@ -20,10 +21,23 @@ with needs_extra("deep"):
 _SSIM_WINDOW_PX = 7
 
 
-def load_finite(cell: Any) -> sitk.Image:
-    image = load_image(cell)
-    require_finite(image, describe(cell, "image"), where="that upscaling would spread")
-    return image
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A cohort's cell, and which of its volumes is meant if it has several."""
+
+    cell: Any
+    volume: int | str | None = None
+
+    def load(self) -> sitk.Image:
+        image = load_image(self.cell, self.volume)
+        require_finite(image, describe(self.cell, "image"), where="that upscaling would spread")
+        return image
+
+    def digest(self) -> str:
+        try:
+            return fingerprint([self.cell, self.volume])
+        except OSError as error:
+            raise InputError(f"'{error.filename}' cannot be read: {error.strerror}.") from None
 
 
 def acquired_slices(image: sitk.Image) -> np.ndarray:
@@ -44,13 +58,13 @@ def upscale_scan(generator: Generator, image: sitk.Image) -> sitk.Image:
     return upscaled
 
 
-def upscale_when_read(generator: Generator, image: sitk.Image, cell: Any, digest: str) -> Any:
+def upscale_when_read(generator: Generator, image: sitk.Image, scan: Scan, digest: str) -> Any:
     """`upscale_scan` of a 3-D image, as a nibabel image that holds no voxels until asked."""
     import nibabel
 
     size, placed = _finer_grid(image, generator.scale)
     to_ras = np.diag([-1.0, -1.0, 1.0, 1.0]) @ index_to_point(placed)
-    voxels: Any = _VoxelsOnDemand(generator, cell, size, digest)
+    voxels: Any = _VoxelsOnDemand(generator, scan, size, digest)
     return nibabel.Nifti2Image(voxels, to_ras)
 
 
@@ -88,7 +102,7 @@ class _VoxelsOnDemand:
     """nibabel's array proxy. `digest` stands for the voxels in cache keys."""
 
     generator: Generator
-    cell: Any
+    scan: Scan
     shape: tuple[int, ...]
     digest: str
 
@@ -97,7 +111,7 @@ class _VoxelsOnDemand:
     dtype = np.dtype(np.float32)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        voxels = _upscaled_voxels(self.generator, load_finite(self.cell), self.shape)
+        voxels = _upscaled_voxels(self.generator, self.scan.load(), self.shape)
         return np.asarray(voxels.T, dtype=dtype)
 
     def __getitem__(self, where: Any) -> np.ndarray:

@@ -1,25 +1,29 @@
 """Training the generator against a patch discriminator, on slices and their downsampled copies."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from skimage.restoration import denoise_wavelet
 
 from radmil.core.errors import InputError, needs_extra
-from radmil.core.progress import show_progress
-from radmil.nn.super_resolution import Generator, device_named
+from radmil.nn.plan import Phase, Plan
+from radmil.nn.super_resolution import Generator
 
 with needs_extra("deep"):
     import torch
     from monai.losses.adversarial_loss import PatchAdversarialLoss
     from monai.networks.nets.patchgan_discriminator import PatchDiscriminator
-    from torch.nn import functional
+    from torch import nn
+
+    from radmil.nn.state import choose_device, seeded, weights_of
+    from radmil.nn.training import Task, train
 
 _COARSE_PATCH_PX = 16
 _BATCH = 16
 _LEARNING_RATE = 2e-3
-_WARM_UP_STEPS = 50
+_STEPS_AN_EPOCH = 50
 _GRADIENT_WEIGHT = 0.5
 _POOL_PIXELS = 2**26  # 256 MB of training slices, however large the cohort
 _SMALLEST_TO_DENOISE_PX = 16
@@ -47,46 +51,66 @@ def train_generator(
     scale: int,
     steps: int,
     adversarial_weight: float,
-    rng: np.random.Generator,
+    seed: int,
     device: str = "auto",
 ) -> dict[str, np.ndarray]:
     """The generator's weights after L1 + gradient losses, joined halfway by the adversarial one."""
-    where = device_named(device)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**32)))
-        generator = Generator(scale).to(where)
-        critic = PatchDiscriminator(2, 16, 1, num_layers_d=2, norm="INSTANCE").to(where)
-    judge = PatchAdversarialLoss(criterion="least_squares", no_activation_leastsq=True)
-    optimizer = torch.optim.Adam(generator.parameters(), _LEARNING_RATE, betas=(0.9, 0.99))
-    critic_optimizer = torch.optim.Adam(critic.parameters(), 2e-4, betas=(0.5, 0.99))
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer,
-        lambda step: (
-            min(1, (step + 1) / _WARM_UP_STEPS) * math.cos(step / steps * math.pi / 2) ** 2
-        ),
-    )
-    for step in show_progress(range(steps), "Super-resolution", steps):
-        real = torch.from_numpy(_patches(pool, _COARSE_PATCH_PX * scale, rng)).to(where)
-        made = generator(functional.avg_pool2d(real, scale))
+    epochs = math.ceil(steps / _STEPS_AN_EPOCH)
+    with seeded(seed):
+        pair = _Pair(scale).to(choose_device(device))
+    task = _AdversarialTask(pair, pool, round(steps / epochs), steps // 2, adversarial_weight)
+    phase = Phase(epochs, _LEARNING_RATE, "cosine", warmup=0.05)
+    # Half precision is too coarse for the detail, which is a small part of each intensity.
+    train(task, Plan([phase], 1, mixed_precision=False, seed=seed), "Super-resolution")
+    return weights_of(pair.generator)
+
+
+class _Pair(nn.Module):
+    steps_done: torch.Tensor
+
+    def __init__(self, scale: int) -> None:
+        super().__init__()
+        self.generator = Generator(scale)
+        self.discriminator = PatchDiscriminator(2, 16, 1, num_layers_d=2, norm="INSTANCE")
+        self.register_buffer("steps_done", torch.tensor(0))  # a buffer, so that it is resumed too
+
+
+@dataclass(eq=False)
+class _AdversarialTask(Task):
+    """Each of an epoch's `size` examples is a whole batch of patches, drawn when it is needed."""
+
+    network: _Pair
+    pool: list[list[np.ndarray]]
+    size: int
+    plain_steps: int
+    adversarial_weight: float
+
+    parts = ("discriminator", "generator")
+
+    def __post_init__(self) -> None:
+        self.identity = [self.pool, self.size, self.plain_steps, self.adversarial_weight]
+        self.judge = PatchAdversarialLoss(criterion="least_squares", no_activation_leastsq=True)
+
+    def losses(
+        self, rows: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[tuple[str, torch.Tensor]]:
+        pair, scale = self.network, self.network.generator.scale
+        patches = _patches(self.pool, _COARSE_PATCH_PX * scale, rng)
+        real = torch.from_numpy(patches).to(pair.steps_done.device)
+        made = pair.generator(nn.functional.avg_pool2d(real, scale))
         error = made - real
         slopes = error.diff(dim=2).abs().mean() + error.diff(dim=3).abs().mean()
         loss = error.abs().mean() + _GRADIENT_WEIGHT * slopes
-        if adversarial_weight and step >= steps // 2:
-            verdicts = critic.requires_grad_(True)(torch.cat([real, made.detach()]))[-1]
-            on_real, on_made = verdicts.chunk(2)
-            _descend(critic_optimizer, judge(on_real, True, True) + judge(on_made, False, True))
-            verdicts = critic.requires_grad_(False)(made)[-1]
-            loss = loss + adversarial_weight * judge(verdicts, True, False)
-        _descend(optimizer, loss)
-        schedule.step()
-    return {name: tensor.cpu().numpy() for name, tensor in generator.state_dict().items()}
-
-
-def _descend(optimizer: torch.optim.Optimizer, loss: torch.Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
-    optimizer.step()
+        pair.steps_done += 1
+        if self.adversarial_weight and pair.steps_done > self.plain_steps:
+            on_real, on_made = pair.discriminator(torch.cat([real, made.detach()]))[-1].chunk(2)
+            yield (
+                "discriminator",
+                self.judge(on_real, True, True) + self.judge(on_made, False, True),
+            )
+            fooling = self.judge(pair.discriminator(made)[-1], True, False)
+            loss = loss + self.adversarial_weight * fooling
+        yield "generator", loss
 
 
 def _denoised(plane: np.ndarray) -> np.ndarray:

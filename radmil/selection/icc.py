@@ -2,7 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.io.mask_perturbation import perturbed_mask
 from radmil.io.scans import load_image, load_mask
 from radmil.pipeline import make_pipeline
+from radmil.selection.regions import RegionFilter
 from radmil.stats.agreement import icc
 
 _FEWEST_PATIENTS = 3
@@ -43,6 +44,8 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
         Features stay if their ICC is above this.
     kind : str
         As in `radmil.stats.icc`. The default measures absolute agreement.
+    regions : list of str, optional
+        Consider only these regions' features, as in `RegionFilter`.
     perturb_mm : float
         The SD by which a perturbed boundary moves, and at least half a voxel.
     n_perturbed : int
@@ -66,6 +69,7 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
         *,
         threshold: float = 0.75,
         kind: str = "ICC2",
+        regions: Sequence[str] | None = None,
         perturb_mm: float = 1.0,
         n_perturbed: int = 30,
         random_state: int | None = 0,
@@ -74,6 +78,7 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
         self.second_mask = second_mask
         self.threshold = threshold
         self.kind = kind
+        self.regions = regions
         self.perturb_mm = perturb_mm
         self.n_perturbed = n_perturbed
         self.random_state = random_state
@@ -98,6 +103,8 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
             ratings = self._ratings(extractor, column, X, ours)
             agreement |= dict(zip(ours.columns, icc(ratings, self.kind), strict=True))
             compared.append(len(ratings))
+        if self.regions is not None:
+            first = RegionFilter(self.regions).fit_transform(first)
         self.features_ = first.columns.to_numpy(object)
         self.icc_ = np.array([agreement[name] for name in self.features_])
         self.n_patients_ = min(compared)
@@ -113,7 +120,7 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         check_is_fitted(self)
-        return self.extractor_.transform(X).loc[:, self.support_]
+        return self.extractor_.transform(X)[self.get_feature_names_out()]
 
     def agreement(self) -> pd.DataFrame:
         """Each feature's `icc`, and whether it is `kept`."""
@@ -235,7 +242,11 @@ def _mask_column(extractor: Any) -> str:
 
 
 def _first_mask(extractor: Any, image: Any, mask: Any) -> Any:
-    return load_mask(mask, load_image(image), getattr(extractor, "mask_label", None))
+    return load_mask(
+        mask,
+        load_image(image, getattr(extractor, "volume", None)),
+        getattr(extractor, "mask_label", None),
+    )
 
 
 def _is_filled(cell: Any) -> bool:

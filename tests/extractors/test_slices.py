@@ -125,6 +125,13 @@ def test_real_t2_and_adc_on_different_oblique_grids(real_data):
     assert adc[13:19, 13:19].mean() < 0.8 * adc.mean()  # a cancer is dark on ADC
 
 
+def test_one_volume_of_several_is_chosen():
+    plain = drawn(lambda x, y, z: x * y)
+    series = sitk.JoinSeries([drawn(lambda x, y, z: z), plain])
+    chosen = bag_of("a", {"volume": {"a": 1}}, a=series, a_mask=ball())
+    np.testing.assert_array_equal(chosen.instances, bag_of("a", a=plain, a_mask=ball()).instances)
+
+
 def test_bad_input_is_named():
     hole = drawn(lambda x, y, z: np.where((x == 9) & (y == 15), np.nan, x))
     with pytest.raises(ExtractionError, match=r"P1.*NaN"):

@@ -117,6 +117,13 @@ def test_upscales_within_the_acquired_plane(fitted, shape, spacing, size):
     assert upscaled(fitted, image).GetSize() == size
 
 
+def test_one_volume_of_several_is_chosen(fitted):
+    first, second = discs(0, (2, 8, 8)), discs(1, (2, 8, 8))
+    model = SuperResolution("t2", weights=fitted.weights_, volume={"t2": 1})
+    chosen = upscaled(model, sitk.JoinSeries([first, second]))
+    assert sitk.Hash(chosen) == sitk.Hash(upscaled(fitted, second))
+
+
 def test_tiles_leave_no_seams(fitted, monkeypatch):
     image = discs(5, (2, 50, 70))
     whole = sitk.GetArrayFromImage(upscaled(fitted, image))
