@@ -43,7 +43,7 @@ class PathFinder:
 
     def paths_in(self, texts: Iterable[str]) -> list[str]:
         """The absolute paths in the texts, each of which may list several between ';' or '|'."""
-        paths = []
+        paths: list[str] = []
         for text in texts:
             parts = [part.strip() for part in re.split("[;|\n]", text) if part.strip()]
             if len(parts) > 1 and os.path.exists(self._find(text)):
@@ -71,7 +71,7 @@ class PathFinder:
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
-            self._listings[folder] = listing = {}
+            listing = self._listings.setdefault(folder, {})
             try:
                 for entry in folder.iterdir():
                     listing.setdefault(entry.name.casefold(), []).append(entry.name)

@@ -53,7 +53,7 @@ class Frame:
 
 def read_headers(paths: list[Path], name: str) -> list[pydicom.Dataset]:
     """The DICOM files among the paths and below them. Pixels stay on disk."""
-    headers = []
+    headers: list[pydicom.Dataset] = []
     for path in _files_below(paths, name):
         is_meant = path in paths or path.suffix.lower() in (".dcm", ".ima")
         try:

@@ -103,7 +103,8 @@ def has_slicer_segments(image: sitk.Image) -> bool:
 def slicer_mask(image: sitk.Image, label: MaskLabel, name: str) -> sitk.Image:
     """Segments of a 3D Slicer segmentation, which keeps overlapping ones in separate layers."""
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    names, places = [], []
+    names: list[str] = []
+    places = []
     while (prefix := f"Segment{len(names)}_") + "Name" in fields:
         # Before Slicer 4.11, each segment had a layer to itself.
         layer = int(fields.get(f"{prefix}Layer", len(names)))

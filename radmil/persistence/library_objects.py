@@ -13,7 +13,12 @@ from sklearn.utils import Bunch
 
 from radmil.core.errors import needs_extra
 
-_LOSSES = ("HalfSquaredError", "AbsoluteError", "HalfBinomialLoss", "ExponentialLoss")
+_LOSSES: tuple[str, ...] = (
+    "HalfSquaredError",
+    "AbsoluteError",
+    "HalfBinomialLoss",
+    "ExponentialLoss",
+)
 _LOSSES += ("HalfPoissonLoss", "HalfGammaLoss", "HalfMultinomialLoss")
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from radmil.core.errors import InputError
 
 # scikit-learn's names for the training rows with which an estimator predicts
-_ROWS = ("_fit_X", "X_fit_", "X_train_", "X_", "_X", "fit_X_", "support_vectors_")
+_ROWS: tuple[str, ...] = ("_fit_X", "X_fit_", "X_train_", "X_", "_X", "fit_X_", "support_vectors_")
 _ROWS += ("component_indices_", "core_sample_indices_", "training_data_", "embedding_")
 # and for values by patient that prediction does not use.
 _BY_PATIENT = {"oob_decision_function_", "oob_prediction_", "labels_", "_sample_weight"}

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pydicom
 import pytest
 import SimpleITK as sitk
@@ -10,6 +11,7 @@ from matplotlib.path import Path as Polygon
 from pydicom import uid
 
 from radmil import InputError
+from radmil.extractors import Radiomics
 from radmil.io.dicom_masks import fill_polygon
 from radmil.io.scans import load_image, load_mask, load_scan
 
@@ -64,6 +66,26 @@ def test_rtstruct_equals_its_nifti_twin(volumes):
     assert_same_image(mask, twins[1])
     on_nifti = load_mask(volumes / "rtstruct/dicom/mask/RS.dcm", sitk.DICOMOrient(twins[0], "SAR"))
     assert_same_image(on_nifti, sitk.DICOMOrient(twins[1], "SAR"))
+
+
+@pytest.mark.parametrize(
+    ("dicom", "twin"),
+    [
+        (
+            ["rtstruct/dicom/image", "rtstruct/dicom/mask/RS.dcm"],
+            ["rtstruct/nifti/image.nii.gz", "rtstruct/nifti/mask.nii.gz"],
+        ),
+        (["dicom_seg/ct-3slice", "dicom_seg/liver.dcm"], [None, "dicom_seg/liver_seg.nrrd"]),
+    ],
+)
+def test_dicom_routes_give_the_features_of_their_twins(volumes, dicom, twin):
+    rows = [[str(volumes / path) for path in dicom]]
+    rows.append([str(volumes / path) if path else read_with_itk(rows[0][0]) for path in twin])
+    # No resampling: one twin is stored as floats, and PyRadiomics truncates resampled integers.
+    params = {"imageType": {"Original": {}}}
+    step = Radiomics("scan", mask="mask", params=params, rings_mm=[3], cache=False)
+    features = step.fit_transform(pd.DataFrame(rows, columns=["scan", "mask"]))
+    np.testing.assert_allclose(features.iloc[0], features.iloc[1], rtol=1e-6)
 
 
 def test_rtstruct_on_a_tilted_grid(volumes):
