@@ -9,11 +9,12 @@ from radmil.core.errors import RadmilError
 from radmil.report.content import Section
 from radmil.report.held_out import HeldOut, cohort_title
 from radmil.report.model_parts import steps_of
+from radmil.report.scan_pictures import scan_sections
 from radmil.report.slide_parts import slide_sections
 
 # Each takes a fitted model and a cohort table, and returns nothing for a model not of its kind.
 # A plugin's step joins them by having a method `report_sections` that does the same.
-CONTRIBUTORS: list[Callable[[Any, pd.DataFrame], list[Section]]] = [slide_sections]
+CONTRIBUTORS: list[Callable[[Any, pd.DataFrame], list[Section]]] = [scan_sections, slide_sections]
 
 
 def contributed_sections(cohorts: list[HeldOut], foremost: str) -> list[Section]:
