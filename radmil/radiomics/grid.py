@@ -55,8 +55,10 @@ class Grid:
             self.tumor_box = widened(box, np.full(3, pad), self.shape)
         self._require_room(self.tumor_box)
         self._tumor = self.mask_in(mask, self.tumor_box)
+        if settings.cast_to_float and as_volume(image).dtype.kind != "f":
+            self._image = sitk.Cast(image, sitk.sitkFloat32)
         if settings.normalize:
-            self._image = _normalized(image, settings)
+            self._image = _normalized(self._image, settings)
 
     def box_for(self, reach_mm: float) -> Box:
         """The tumour's crop, widened by a region's reach rounded up to a multiple of 5 mm."""
@@ -103,9 +105,11 @@ class Grid:
         exact = bspline.interpolate(
             old, [at[side] for at, side in zip(positions, scanned, strict=True)]
         )
-        # Next to a whole number, rounding noise decides the truncated value or the bin.
+        # Next to a whole number, rounding noise decides the truncated value or the bin. Single
+        # precision absorbs that noise, except about zero.
+        gaps = (plane if old.dtype == np.float32 else plane - np.rint(plane) for plane in exact)
         if not self._settings.normalize and any(
-            (np.abs(plane - np.rint(plane)) < _ROUNDING_NOISE).any() for plane in exact
+            np.abs(gap).min() < _ROUNDING_NOISE for gap in gaps
         ):
             return None
         if old.dtype.kind in "iu":

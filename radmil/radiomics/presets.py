@@ -17,12 +17,14 @@ _WAVELET_AND_LOG = {"Wavelet": {}, "LoG": {"sigma": [1.0, 2.0, 3.0]}}
 
 PRESETS = {
     # A bin count suits any intensity scale; a bin width suits only one.
-    "default": _preset({"binCount": 32}, {}),
+    "default": _preset({"castToFloat": True, "binCount": 32}, {}),
     "mr": _preset(
         {"normalize": True, "normalizeScale": 100, "binWidth": 5, "voxelArrayShift": 300},
         _WAVELET_AND_LOG,
     ),
-    "ct": _preset({"binWidth": 25, "voxelArrayShift": 1000}, _WAVELET_AND_LOG),
+    "ct": _preset({"castToFloat": True, "binWidth": 25, "voxelArrayShift": 1000}, _WAVELET_AND_LOG),
     # PET holds no detail as fine as a 1 mm wavelet, which would only measure the interpolation.
-    "pet": _preset({"binWidth": 0.25}, {"LoG": {"sigma": [3.0, 5.0], "binWidth": 0.1}}),
+    "pet": _preset(
+        {"castToFloat": True, "binWidth": 0.25}, {"LoG": {"sigma": [3.0, 5.0], "binWidth": 0.1}}
+    ),
 }

@@ -66,6 +66,8 @@ class ImageSettings(BaseModel):
 class ScanSettings(ImageSettings):
     """All settings, with those that prepare the scan before any filter."""
 
+    # Ours. Without it, resampled values are cut back to whole numbers if the file holds such.
+    cast_to_float: bool = Field(False, alias="castToFloat")
     normalize: bool = False
     normalize_scale: Positive = Field(1, alias="normalizeScale")
     remove_outliers: Positive | None = Field(None, alias="removeOutliers")

@@ -94,6 +94,16 @@ def test_the_default_suits_any_intensity_scale(scale):
     assert plain["t2_tumor_original_glcm_JointEntropy"] > 5
 
 
+@pytest.mark.parametrize("preset", [None, "mr", "ct", "pet"])
+def test_presets_do_not_depend_on_the_pixel_type(preset):
+    image, mask = blob_scan(dtype=np.int16)
+    whole, floating = (
+        features(cohort_of(scan, mask), params=preset)
+        for scan in (image, sitk.Cast(image, sitk.sitkFloat32))
+    )
+    np.testing.assert_allclose(whole, floating, rtol=1e-9)
+
+
 def test_presets_take_two_dimensional_images():
     found = features(cohort_of(*blob_scan(shape=(40, 40), spacing=(0.8, 0.8))), params="mr")
     assert {"t2_tumor_original_shape2D_Perimeter", "t2_tumor_wavelet-HH_glcm_Id"} <= set(

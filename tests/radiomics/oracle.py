@@ -23,6 +23,8 @@ def ours(image, mask, params, rings_mm=()):
 
 def theirs(image, mask, params):
     settings = {**params.get("setting", {}), "additionalInfo": False}
+    if settings.pop("castToFloat", False):
+        image = sitk.Cast(image, sitk.sitkFloat32)
     extractor = radiomics.RadiomicsFeatureExtractor({**params, "setting": settings})
     return {name: float(value) for name, value in extractor.execute(image, mask).items()}
 
