@@ -39,6 +39,9 @@ class Attention(NeuralAggregator):
         require_number("dropout", self.dropout, below=1)
         return AttentionPooling(widths[0], self.embedding, self.hidden, self.gated, self.dropout)
 
+    def default_lr(self) -> float:
+        return 2e-3
+
 
 def gated_attention(**params: Any) -> Attention:
     """`Attention` with its gate."""

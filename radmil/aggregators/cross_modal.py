@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from radmil.aggregators.neural import NeuralAggregator
+from radmil.aggregators.neural import NeuralAggregator, output_layer
 from radmil.core.errors import needs_extra
 from radmil.nn.attention_pooling import CrossModalPooling
 from radmil.nn.plan import require_count, require_number
@@ -39,8 +39,14 @@ class CrossModalAttention(NeuralAggregator):
         require_number("dropout", self.dropout, below=1)
         return CrossModalPooling(widths, self.hidden, self.dropout)
 
+    def default_lr(self) -> float:
+        return min(2e-3, 0.25 / self.hidden)
+
     def build_head(self, width: int, outputs: int) -> nn.Module:
         inner = width // 2
         return nn.Sequential(
-            nn.Linear(width, inner), nn.ReLU(), nn.Dropout(self.dropout), nn.Linear(inner, outputs)
+            nn.Linear(width, inner),
+            nn.ReLU(),
+            nn.Dropout(self.dropout),
+            output_layer(inner, outputs),
         )

@@ -25,4 +25,20 @@ class NeuralAggregator(BaseEstimator):
 
     def build_head(self, width: int, outputs: int) -> nn.Module:
         """The layers from a pooled vector to the outputs."""
-        return nn.Linear(width, outputs)
+        return output_layer(width, outputs)
+
+    def default_lr(self) -> float:
+        """The learning rate for a head that is given none."""
+        return 1e-3
+
+
+def output_layer(width: int, outputs: int) -> nn.Linear:
+    """A linear layer that starts near zero.
+
+    At the usual scale it may start with the wrong sign for the telling instances, and attention
+    then learns to look away from them.
+    """
+    layer = nn.Linear(width, outputs)
+    nn.init.normal_(layer.weight, std=1e-3)
+    nn.init.zeros_(layer.bias)
+    return layer

@@ -44,3 +44,6 @@ class TransformerCLS(NeuralAggregator):
         return TransformerPooling(
             widths[0], self.hidden, self.depth, self.heads, inner, self.dropout
         )
+
+    def default_lr(self) -> float:
+        return min(2e-3, 0.1 / self.hidden)  # Adam moves a wider layer's output further in a step

@@ -102,8 +102,8 @@ class FeatureFiles(Extractor):
             edges.add(tile_um or self.tile_um)
         if len(edges - {None}) > 1:
             raise InputError(
-                f"the files {name_some(source.paths)} have tiles of {name_some(edges - {None})} µm. "
-                "Extract all of a patient's slides with one tile size."
+                f"the files {name_some(source.paths)} have tiles of {name_some(edges - {None})} "
+                "µm. Extract all of a patient's slides with one tile size."
             )
         info = {} if None in edges else {"tile_um": edges.pop()}
         return Bag(source, pd.concat(tables, ignore_index=True), info)

@@ -42,6 +42,11 @@ class MILSurvival(MILHead):
     batch_size: int = 32
     monitor: str = "loss"
 
+    @property
+    def threshold_(self) -> float:
+        """`cutoff_`, by the name under which every head gives its decision threshold."""
+        return self.cutoff_
+
     def predict(self, X: Any) -> np.ndarray:
         """The risk: a log hazard, whose offset is arbitrary."""
         return self._outputs(X)[:, 0]

@@ -16,10 +16,18 @@ from radmil.aggregators.cross_fitting import (
     positive_columns,
     require_all_classes,
 )
+from radmil.aggregators.plain import PlainAggregator
 from radmil.core.outcomes import check_outcome, is_survival
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.core.progress import show_progress
 from radmil.extractors.base import Extractor
+
+_LABEL_FREE_PACKAGES = (
+    "radmil.extractors.",
+    "sklearn.decomposition.",
+    "sklearn.impute.",
+    "sklearn.preprocessing.",
+)
 
 
 class Signature(PluginParamsMixin, TransformerMixin, BaseEstimator):
@@ -191,8 +199,8 @@ def _cross_fits(step: Any) -> bool:
 
 
 def _sees_labels(step: Any) -> bool:
-    if _cross_fits(step):
+    """True unless the step is known not to. Tags alone do not tell: SelectKBest's y is optional."""
+    if _cross_fits(step) or isinstance(step, Extractor | PlainAggregator):
         return False
-    # Wrappers such as SelectFromModel do not all say that they need y.
-    selects = hasattr(step, "get_support") and hasattr(step, "estimator")
-    return selects or hasattr(step, "fit_resample") or get_tags(step).target_tags.required
+    is_known = type(step).__module__.startswith(_LABEL_FREE_PACKAGES)
+    return not is_known or get_tags(step).target_tags.required

@@ -9,7 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from radmil.core.bag import Bag
+from radmil.core.progress import show_progress
+from radmil.nn.bag_encoder import BagEncoder
 from radmil.nn.packed import Packed, Pooling
+from radmil.nn.plan import Phase
 from radmil.nn.training import Task
 
 Columns = Sequence[Sequence[Bag]]
@@ -51,12 +54,20 @@ class MILNetwork(nn.Module):
         return self.head(self.pooling(columns)).float()
 
     def pack(self, columns: Sequence[Sequence[np.ndarray]]) -> list[Packed]:
-        """Each column's arrays, one a patient, as the pooling takes them."""
+        """Each column's arrays, one a patient, as the pooling takes them.
+
+        An encoder's column holds images, or the vectors that it has already made of them.
+        """
         device = next(self.head.parameters()).device
         packed = []
         for prepare, arrays in zip(self.inputs, columns, strict=True):
-            instances = torch.from_numpy(np.concatenate(arrays)).to(device, torch.float32)
-            packed.append(Packed(prepare(instances), [len(array) for array in arrays]))
+            encodes = isinstance(prepare, BagEncoder)
+            if encodes and arrays[0].ndim > 2:
+                instances = prepare(arrays)
+            else:
+                instances = torch.from_numpy(np.concatenate(arrays)).to(device, torch.float32)
+                instances = instances if encodes else prepare(instances)
+            packed.append(Packed(instances, [len(array) for array in arrays]))
         return packed
 
 
@@ -86,6 +97,20 @@ class BagTask(Task):
 
     def __post_init__(self) -> None:
         self.size = len(self.training)
+        self._current = list(self.columns)
+
+    def start_phase(self, phase: Phase) -> None:
+        """Swap the images below each frozen encoder for their vectors, for the whole phase."""
+        for position, encoder in enumerate(self.network.inputs):
+            if not (isinstance(encoder, BagEncoder) and encoder.is_frozen):
+                self._current[position] = self.columns[position]
+            elif self._current[position] is self.columns[position]:
+                bags = show_progress(
+                    self.columns[position], "Encoding", len(self.columns[position])
+                )
+                self._current[position] = [
+                    Bag(encoder([bag.instances]).cpu().numpy()) for bag in bags
+                ]
 
     def losses(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[str, Tensor]]:
         patients = self.training[rows]
@@ -113,7 +138,7 @@ class BagTask(Task):
         return -figures["validation_score"] if by_score else figures["validation_loss"]
 
     def _outputs(self, patients: np.ndarray, most: int | None, rng: np.random.Generator) -> Tensor:
-        drawn = [[_draw(bags[row], most, rng) for row in patients] for bags in self.columns]
+        drawn = [[_draw(bags[row], most, rng) for row in patients] for bags in self._current]
         return self.network(self.network.pack(drawn))
 
 

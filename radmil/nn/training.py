@@ -73,6 +73,7 @@ def train(task: Task, plan: Plan, description: str = "Training") -> History:
         if saved:
             run.restore(saved)
             saved = None
+        network.eval()
         task.start_phase(run.phase)
         epochs = range(len(run.records()), run.phase.epochs)
         for epoch in show_progress(epochs, description, len(epochs)):
