@@ -50,7 +50,7 @@ def outcome_columns(X: Any, y: Any) -> list[str]:
         times = _columns_equal_to(X, time)
         events = [] if event.all() else _columns_equal_to(X, event, any_coding=True)
         return [*events, *times]
-    name = getattr(y, "name", None)
+    name: Any = getattr(y, "name", None)
     # Arithmetic keeps a Series' name, so the name alone proves nothing.
     named = [name] if name in X.columns and _decides(X[name], np.asarray(y)) else []
     return list(dict.fromkeys([*named, *_columns_equal_to(X, np.asarray(y).ravel())]))
