@@ -30,8 +30,8 @@ def answer_section(cohorts: list[HeldOut], baselines: list[str]) -> Section:
     ]
     if cohorts[0].name == "cv":
         parts.append(
-            "Intervals from cross-validation leave out the luck of the training set, and are too "
-            "narrow when the signal is weak. Confirm a narrow win in new patients."
+            "Cross-validation tests on patients like those that the models were trained on. "
+            "Confirm a narrow win in another cohort."
         )
     if not baselines:
         parts.append(

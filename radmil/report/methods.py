@@ -14,15 +14,18 @@ from radmil.report.wording import counted, listing
 if TYPE_CHECKING:
     from radmil.evaluation.result import Evaluation
 
+_WIDENED = " In cross-validation, their variances had Nadeau and Bengio's correction. "
 _STATISTICS = {
     "classes": (
-        "AUCs have DeLong's 95% intervals and were compared by DeLong's paired test. Proportions "
+        "AUCs have DeLong's 95% intervals and were compared by DeLong's paired test."
+        f"{_WIDENED}Proportions "
         "have Wilson's intervals. The Hosmer–Lemeshow test used up to ten groups, with as many "
         "degrees of freedom, since the patients were held out."
     ),
     "survival": (
         "Harrell's C-index has infinitesimal-jackknife 95% intervals, from which models were "
-        "compared in pairs. Risk groups were cut at the training patients' median score. Survival "
+        f"compared in pairs.{_WIDENED}"
+        "Risk groups were cut at the training patients' median score. Survival "
         "was estimated by Kaplan–Meier, with Greenwood's variance on the log scale, and compared "
         "by the log-rank test; hazard ratios are from Cox models with Efron's method for ties."
     ),

@@ -48,6 +48,7 @@ def cross_validated_concordance(
     outcome, scores = outcome_and_scores(y, score)
     folds = fold_rows(len(scores), fold, repeat)
     value, influence = _mean_over_folds(_survival_pairs, outcome, scores.ravel(), folds)
+    influence *= _shared_training_factor(len(folds), repeat)
     return UNDEFINED if np.isnan(value) else from_influence(value, influence, patient, PROPORTION)
 
 
@@ -62,7 +63,8 @@ def cross_validated_auc(
 
     Each argument has one entry for each held-out prediction. Patients are compared within a fold
     only, and a fold of one class is passed over. Rows that share a `patient` count once in the
-    interval. Without `fold` and `repeat`, the rows are a single test set.
+    interval, which is widened by √(1 + k/(k − 1)) for k folds. Without `fold` and `repeat`, the
+    rows are a single test set.
 
     `score` is for the label that sorts last. With three or more classes it has a column for each,
     in sorted order, and the result is the mean of the one-against-the-rest AUCs.
@@ -90,7 +92,7 @@ def cross_validated_auc(
             count = len(np.unique(units[members]))
             influence[members] *= np.sqrt(count / (count - 1)) if count > 1 else np.nan
         values.append(value)
-        influences.append(influence)
+        influences.append(influence * _shared_training_factor(len(folds), repeat))
     return from_influence(float(np.mean(values)), np.mean(influences, axis=0), patient, PROPORTION)
 
 
@@ -122,6 +124,12 @@ def youden_threshold(y: Any, score: ArrayLike) -> float:
     )  # whole numbers tie exactly
     middle = levels[best : best + 2].mean()
     return float(middle if middle > levels[best] else levels[best + 1])
+
+
+def _shared_training_factor(folds: int, repeat: ArrayLike | None) -> float:
+    """Nadeau and Bengio's (2003) widening, for folds whose models share training patients."""
+    per_repeat = folds / (1 if repeat is None else len(np.unique(np.asarray(repeat))))
+    return 1.0 if per_repeat < 2 else float(np.sqrt(1 + per_repeat / (per_repeat - 1)))
 
 
 def _mean_over_folds(

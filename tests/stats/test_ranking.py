@@ -86,12 +86,27 @@ def test_intervals_are_as_wide_as_the_spread_over_new_cohorts():
         y, score = binary(150, seed)
         rates = stats.classification_metrics(y, score > 0.5)
         errors = stats.cross_validated_errors(score + np.sin(np.arange(150) * (seed + 1.3)), score)
-        folded = stats.cross_validated_auc(y, score, fold=np.arange(150) % 5)
         precision = stats.average_precision(y, score)
-        row = [folded, precision, rates["macro_f1"], rates["weighted_f1"], errors["r2"]]
+        row = [
+            stats.roc_auc(y, score),
+            precision,
+            rates["macro_f1"],
+            rates["weighted_f1"],
+            errors["r2"],
+        ]
         found.append([(one.value, one.standard_error) for one in row])
     values, errors = np.transpose(found, (2, 0, 1))
     assert errors.mean(axis=0) == pytest.approx(values.std(axis=0), rel=0.25)
+
+
+def test_cross_validated_intervals_hold_chance_when_models_learn_noise():
+    y, fold, rng, held = np.arange(100) % 2 == 1, np.arange(100) % 5, np.random.default_rng(0), []
+    for _ in range(300):
+        X = rng.normal(size=(100, 10))
+        weights = np.array([(y[fold != k] - 0.5) @ X[fold != k] for k in range(5)])
+        auc = stats.cross_validated_auc(y, (X * weights[fold]).sum(axis=1), fold=fold)
+        held.append(auc.low <= 0.5 <= auc.high)
+    assert 0.92 < np.mean(held) < 0.995
 
 
 def test_noise_in_small_folds_has_a_precision_near_the_prevalence():
