@@ -1,6 +1,7 @@
 """What the benchmarks share: options, side-by-side timing, peak memory and tables."""
 
 import argparse
+import json
 import os
 import resource
 import sys
@@ -12,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
+
+TABLES_VARIABLE = "RADMIL_BENCHMARK_TABLES"
 
 
 def options(description: str | None, parts: Sequence[str] = ()) -> argparse.Namespace:
@@ -63,8 +66,21 @@ def _call_and_measure(function: Callable[..., object], *args: Any) -> float:
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
-    """Print rows as a Markdown table."""
+    """Print rows as a Markdown table. The suite also collects them, unrounded."""
+    if collected := os.environ.get(TABLES_VARIABLE):
+        with Path(collected).open("a", encoding="utf-8") as file:
+            print(json.dumps(list(rows), default=lambda value: value.tolist()), file=file)
+    print(markdown(rows), end="\n\n", flush=True)
+
+
+def markdown(rows: Sequence[Mapping[str, Any]]) -> str:
     lines = [list(rows[0]), ["---"] * len(rows[0])]
     for row in rows:
-        lines.append([f"{v:.3g}" if isinstance(v, float) else str(v) for v in row.values()])
-    print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n", flush=True)
+        lines.append([_cell(v) for v in row.values()])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
