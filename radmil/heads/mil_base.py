@@ -16,7 +16,7 @@ from radmil.aggregators.trained import TrainedNetworkMixin, digest_of
 from radmil.core.errors import InputError, needs_extra
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.core.progress import show_progress
-from radmil.heads.mil_holdout import holdout_splits
+from radmil.heads.mil_holdout import default_fraction, holdout_splits
 from radmil.nn.encoder_lookup import encoder_identity
 from radmil.nn.plan import Phase, Plan, require_choice, require_count, require_number
 
@@ -32,7 +32,6 @@ with needs_extra("deep"):
 _INSTANCES_FOR_MOMENTS = 1024
 _ENCODER_LR = 1e-4
 _MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 40
-_LEAST_PATIENTS_TO_SPLIT = 100
 
 
 @dataclass(eq=False, repr=False)
@@ -65,7 +64,7 @@ class MILHead(TrainedNetworkMixin, PluginParamsMixin, BaseEstimator):
         unsquared L2 norm.
     validation_fraction : float, "auto" or None
         The share of patients, or of groups, that chooses the epoch and is not trained on. "auto"
-        is 0.2 from 100 patients up, and else None: fewer would choose the epoch by chance.
+        is 0.2 from 100 patients up (with groups: 100 groups or 500 rows), and else None.
     validation_instances : int or None
         The most instances of a validation bag, which are the same in each epoch.
     patience : int or None
@@ -119,7 +118,7 @@ class MILHead(TrainedNetworkMixin, PluginParamsMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Train on bags: a table of bag columns, or a list of (instances, features) arrays."""
         for name in ("weights_", "_network"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         table = training_bags(self, X, images=self.encoder is not None)
         y = self._learn_outcome(table.check_outcome(X, y))
         for name in ("max_instances", "validation_instances"):
@@ -261,7 +260,7 @@ class MILHead(TrainedNetworkMixin, PluginParamsMixin, BaseEstimator):
         everyone = np.arange(len(table))
         fraction: Any = self.validation_fraction
         if fraction == "auto":
-            fraction = 0.2 if len(table) >= _LEAST_PATIENTS_TO_SPLIT else None
+            fraction = default_fraction(table.index)
         if not fraction:
             return everyone, everyone[:0]
         require_number("validation_fraction", fraction, least=0.001, below=1)

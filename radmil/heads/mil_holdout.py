@@ -9,6 +9,13 @@ import pandas as pd
 from radmil.core.splits import Split, patient_folds
 
 _MOST_FOLDS = 20
+_LEAST_UNITS, _LEAST_GROUPED_ROWS = 100, 500
+
+
+def default_fraction(index: pd.Index) -> float | None:
+    """A fifth, unless so few would choose the epoch by chance. A group's rows are much alike."""
+    enough = _count_units(index) >= _LEAST_UNITS or len(index) >= _LEAST_GROUPED_ROWS
+    return 0.2 if enough else None
 
 
 def holdout_splits(index: pd.Index, y: Any, fraction: float, seed: int) -> Iterator[Split]:
@@ -17,8 +24,7 @@ def holdout_splits(index: pd.Index, y: Any, fraction: float, seed: int) -> Itera
     There are none when the patients form a single group, or when groups are so uneven that
     the share set aside would be over twice the share that was asked for.
     """
-    units = index.get_level_values(1).nunique() if index.nlevels > 1 else len(index)
-    if units < 2:
+    if _count_units(index) < 2:
         return
     # Folds are merged where no whole number of them gives the share, as for 0.3.
     counts = np.arange(2, max(_MOST_FOLDS, round(1 / fraction)) + 1)
@@ -30,3 +36,7 @@ def holdout_splits(index: pd.Index, y: Any, fraction: float, seed: int) -> Itera
         validation = np.sort(np.concatenate(folds[first : first + merged]))
         if len(validation) <= min(2 * fraction * len(index), len(index) - 1):
             yield np.setdiff1d(np.arange(len(index)), validation), validation
+
+
+def _count_units(index: pd.Index) -> int:
+    return index.get_level_values(1).nunique() if index.nlevels > 1 else len(index)

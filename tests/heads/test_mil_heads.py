@@ -18,7 +18,7 @@ torch = pytest.importorskip("torch")
 from radmil.aggregators import Attention, CrossModalAttention, TransformerCLS  # noqa: E402
 from radmil.heads import MILClassifier, MILRegressor, MILSurvival  # noqa: E402
 from radmil.heads.explanations import explain, modality_weights  # noqa: E402
-from radmil.heads.mil_holdout import holdout_splits  # noqa: E402
+from radmil.heads.mil_holdout import default_fraction, holdout_splits  # noqa: E402
 
 AGGREGATORS = {
     "attention": Attention(),
@@ -161,6 +161,14 @@ def test_validation_takes_its_share_and_keeps_groups_whole(fraction):
     training, validation = next(holdout_splits(index, np.arange(200) % 2, fraction, 0))
     assert len(validation) / 200 == pytest.approx(fraction, abs=0.03)
     assert not set(training // 2) & set(validation // 2)
+
+
+def test_only_enough_independent_patients_are_split_by_default():
+    def grouped(rows, groups):
+        return pd.MultiIndex.from_arrays([range(rows), np.arange(rows) % groups])
+
+    cohorts = [pd.RangeIndex(99), pd.RangeIndex(100), grouped(160, 16), grouped(2000, 5)]
+    assert [default_fraction(index) for index in cohorts] == [None, 0.2, None, 0.2]
 
 
 def test_grid_search_reaches_a_named_aggregator():
