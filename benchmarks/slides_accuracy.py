@@ -21,6 +21,9 @@ from radmil.report.slide_heatmaps import explain_slides
 from radmil.stats import concordance_index
 from tests.slide_files import planted_tiles
 
+# The best of six settings on split 0 of these same patients. The benchmark uses splits 1 to 3.
+FEW_PATIENTS = {"max_instances": 8, "epochs": 40, "validation_fraction": None}
+
 
 def colon(quick: bool) -> None:
     folder = harness.real_data() / "colon_he"
@@ -33,12 +36,13 @@ def colon(quick: bool) -> None:
     logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     rivals = {
         "mean pooling, logistic regression": (logistic, means),
-        "attention MIL": (MILClassifier("attention"), bags),
+        "attention MIL, defaults": (MILClassifier("attention"), bags),
+        f"attention MIL, {FEW_PATIENTS}": (MILClassifier("attention", **FEW_PATIENTS), bags),
     }
     rows = []
     for name, (model, X) in rivals.items():
         within, pooled = [], []
-        for repeat in range(1 if quick else 3):
+        for repeat in range(1, 2 if quick else 4):
             scores = np.empty(len(y))
             for train, test in patient_folds(fields, y, 2 if quick else 5, repeat):
                 model.fit(X.iloc[train], y[train])

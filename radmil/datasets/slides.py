@@ -84,6 +84,8 @@ def _study() -> dict[str, Any]:
         "validation_fraction": 0.25,
         "batch_size": 16,
         "epochs": 20,
+        "lr": 1e-3,
+        "monitor": "loss",
         "l1": 0.0,
     }
     return {
