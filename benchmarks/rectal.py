@@ -65,7 +65,7 @@ def sarcoma(folder: Path, quick: bool) -> None:
 
     result.write_report(folder / "report.html")
     page = (folder / "report.html").read_text(encoding="utf-8")
-    assert all(part in page for part in ("Nomogram of combined", "Tumour and rings", "Grad-CAM"))
+    assert all(part in page for part in ("The nomogram.", "Tumour and rings", "Grad-CAM"))
     radmil.save(model, folder / "combined.radmil")
     again = radmil.load(folder / "combined.radmil").predict_proba(held_out.X)
     change = np.abs(again - model.predict_proba(held_out.X)).max()

@@ -26,7 +26,7 @@ _MOST_OFFSETS = 512
 
 def masks_by_image(images: Images) -> dict[str, str]:
     """Each image's column of masks, which is `{image}_mask` unless a dict names it."""
-    names = [images] if isinstance(images, str) else images
+    names: Any = [images] if isinstance(images, str) else images
     if isinstance(names, list | tuple):
         names = dict.fromkeys(names) if all(isinstance(name, str) for name in names) else {}
     if not (isinstance(names, Mapping) and names):

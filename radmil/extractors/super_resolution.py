@@ -32,7 +32,7 @@ _LARGEST_SCALE = 8
 
 
 # The other columns pass through whatever they are, so scikit-learn must not rename the output.
-class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Replaces scans with upscaled ones, and passes the cohort's other columns on.
 
     The field of view and the intensity scale are kept, so masks drawn at either resolution still

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags
@@ -13,13 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome, is_survival
+from radmil.core.plugin_params import CarriesPlugins
 from radmil.core.progress import show_progress
 from radmil.core.splits import Split, patient_folds
+from radmil.core.workers import delayed
 from radmil.pipeline import make_pipeline
 from radmil.selection.tables import require_count
 
 
-class InnerChoice(ClassifierMixin, BaseEstimator):
+class InnerChoice(CarriesPlugins, ClassifierMixin, BaseEstimator):
     """Cross-validates candidates on the training patients, and refits the one with the best AUC.
 
     Unlike a grid search, it keeps the groups in X's index whole.

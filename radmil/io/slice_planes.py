@@ -35,7 +35,9 @@ def acquired_axis(image: sitk.Image) -> int:
 def as_slices(voxels: np.ndarray, image: sitk.Image, axis: int) -> np.ndarray:
     """A view of (z, y, x) voxels laid out like `image`, as slices across `axis`, in LPS order."""
     letters = _orientation(image)
-    forwards = np.flip(voxels, [2 - at for at, letter in enumerate(letters) if letter in "RAI"])
+    forwards = np.flip(
+        voxels, tuple(2 - at for at, letter in enumerate(letters) if letter in "RAI")
+    )
     order = sorted(range(3), key=lambda at: (at != axis, -_BODY_AXIS[letters[at]]))
     return forwards.transpose([2 - at for at in order])
 

@@ -69,7 +69,7 @@ def _sampled(image: sitk.Image, window: Window, size_px: int, outside: float) ->
     planes = {
         index: sitk.Resample(
             image,
-            size=[size_px, size_px, 1],
+            [size_px, size_px, 1],
             interpolator=sitk.sitkLinear,
             outputOrigin=window.grid.TransformContinuousIndexToPhysicalPoint(
                 [*first, float(index)]

@@ -131,5 +131,5 @@ def _patches(pool: list[list[np.ndarray]], edge: int, rng: np.random.Generator) 
         patch = plane[top : top + edge, left : left + edge]
         if patch.shape != (edge, edge):
             patch = np.pad(patch, [(0, edge - size) for size in patch.shape], "symmetric")
-        batch[row, 0] = np.rot90(patch.T if rng.integers(2) else patch, rng.integers(4))
+        batch[row, 0] = np.rot90(patch.T if rng.integers(2) else patch, int(rng.integers(4)))
     return batch

@@ -65,7 +65,7 @@ def plot_regions(view: RegionView, ax: "Axes | None" = None) -> "Axes":
     from matplotlib.colors import to_rgb
     from matplotlib.patches import Patch
 
-    ax = axes_for(ax, (5, 3))
+    ax = axes_for(ax, (5, 4.5))
     low, high = np.nanpercentile(view.pixels, [0.5, 99.5])
     grey = np.nan_to_num(np.clip((view.pixels - low) / ((high - low) or 1), 0, 1))
     plain = np.dstack([grey] * 3)

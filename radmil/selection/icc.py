@@ -17,9 +17,11 @@ from radmil.core.errors import InputError
 from radmil.core.fingerprint import fingerprint
 from radmil.core.patients import name_some, require_columns
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
+from radmil.extractors.radiomics import Radiomics
 from radmil.io.mask_perturbation import perturbed_mask
-from radmil.io.scans import load_image, load_mask
+from radmil.io.scans import load_scan
 from radmil.pipeline import make_pipeline
+from radmil.radiomics.params import parse_params
 from radmil.selection.regions import RegionFilter
 from radmil.stats.agreement import icc
 
@@ -95,7 +97,8 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
         first = self.extractor_.fit_transform(X, y)
         if not all(map(pd.api.types.is_numeric_dtype, first.dtypes)):
             raise InputError("ICCFilter compares numbers, but its extractor gives bags or text.")
-        agreement, compared = {}, []
+        agreement: dict[str, float] = {}
+        compared = []
         for (extractor, column), fitted in zip(
             readers, _extractors_in(self.extractor_), strict=True
         ):
@@ -181,7 +184,7 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
         if column is None:
             rows, masks = self._perturbed(extractor, X, np.flatnonzero(usable))
             if "mask_label" in reader.get_params():
-                reader.set_params(mask_label=None)
+                reader.set_params(mask_label=1)
         else:
             rows = np.flatnonzero(usable & np.array([_is_filled(cell) for cell in X[column]]))
             masks = list(X[column].iloc[rows])
@@ -210,12 +213,12 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
             raise InputError("To perturb masks, the extractor needs an `image` parameter.")
         # A patient's lot follows from their files, so that folds agree and share the cache.
         salt = np.random.default_rng(self.random_state).integers(2**32)
-        images, masks = X[extractor.image], X[_mask_column(extractor)]
+        masks = X[_mask_column(extractor)]
         lots = {row: int(fingerprint([salt, masks.iloc[row]]), 16) for row in usable}
         rows = np.sort(sorted(lots, key=lots.__getitem__)[: self.n_perturbed])
         return rows, [
             perturbed_mask(
-                _first_mask(extractor, images.iloc[row], masks.iloc[row]),
+                _first_mask(extractor, X.iloc[row]),
                 self.perturb_mm,
                 np.random.default_rng(lots[row]),
             )
@@ -241,12 +244,11 @@ def _mask_column(extractor: Any) -> str:
     return mask
 
 
-def _first_mask(extractor: Any, image: Any, mask: Any) -> Any:
-    return load_mask(
-        mask,
-        load_image(image, getattr(extractor, "volume", None)),
-        getattr(extractor, "mask_label", None),
-    )
+def _first_mask(extractor: Any, patient: pd.Series) -> Any:
+    if isinstance(extractor, Radiomics):  # its parameter file may name the label
+        return extractor.load(patient, parse_params(extractor.params))[1]
+    cells = patient[extractor.image], patient[_mask_column(extractor)]
+    return load_scan(*cells, getattr(extractor, "mask_label", None))[1]
 
 
 def _is_filled(cell: Any) -> bool:

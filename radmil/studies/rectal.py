@@ -88,8 +88,8 @@ def rectal_pni(
     random_state : int
     """
     masks = masks_by_image(images)
-    shared = {"cv": cv, "mask_label": mask_label}
-    of_radiomics = shared | {"rings_mm": rings_mm} | dict(radiomics or {})
+    shared: dict[str, Any] = {"cv": cv, "mask_label": mask_label}
+    of_radiomics: dict[str, Any] = shared | {"rings_mm": rings_mm} | dict(radiomics or {})
     if classifier == "auto":
         classifier = _CLASSIFIERS
     classifiers = list(classifier) if isinstance(classifier, list | tuple) else [classifier]
@@ -126,7 +126,12 @@ def rectal_pni(
     parts["radiomics"] = radiomics_model(
         {ring: ["tumor", ring] for ring in rings} if choose_ring else {"all regions": regions}
     )
-    of_mil = {"encoder": encoder, "epochs": epochs, "cross_fit": cross_fit, "volume": volume}
+    of_mil: dict[str, Any] = {
+        "encoder": encoder,
+        "epochs": epochs,
+        "cross_fit": cross_fit,
+        "volume": volume,
+    }
     parts["mil"] = slice_mil(masks, **shared | of_mil | dict(mil or {}))
     if not len(clinical):
         del parts["clinical"]

@@ -10,8 +10,7 @@ from radmil.core.errors import InputError
 from radmil.datasets import make_rectal_cohort
 from radmil.extractors import SuperResolution
 from radmil.report.scan_pictures import scan_sections
-from radmil.studies import rectal_pni, slice_mil
-from radmil.studies.rectal import rectal_comparison
+from radmil.studies import rectal_comparison, rectal_pni, slice_mil
 
 pytest.importorskip("timm")
 
@@ -51,7 +50,7 @@ def test_each_part_finds_its_signal_and_the_nomogram_joins_them(result):
 def test_the_report_shows_the_nomogram_the_rings_and_grad_cam(result, tmp_path):
     result.write_report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for words in ("Nomogram of combined", "Tumour and rings", "Grad-CAM", "median ICC"):
+    for words in ("The nomogram.", "Tumour and rings", "Grad-CAM", "median ICC"):
         assert words in page
 
 
