@@ -1,4 +1,7 @@
-"""MIL networks beside torch's transformer and torchmil, and their memory on synthetic bags."""
+"""MIL networks beside torch's transformer and torchmil, and their memory on synthetic bags.
+
+The part `attention` needs: pip install torchmil
+"""
 
 import tempfile
 from functools import partial
@@ -155,6 +158,7 @@ def frozen_encoder(quick):
         with patch.object(BagTask, "start_phase"):
             kept()
 
+    fit_maxvit(1, phases=[{"freeze": "encoder"}])  # neither side is to pay for the imports
     print_table([comparison("a phase with one encoder frozen", kept, {"again": again}, 1)])
 
 
