@@ -25,12 +25,16 @@ from tests.slide_files import planted_tiles
 FEW_PATIENTS = {"max_instances": 8, "epochs": 40, "validation_fraction": None}
 
 
-def colon(quick: bool) -> None:
+def colon_fields(quick: bool) -> tuple[pd.DataFrame, np.ndarray]:
     folder = harness.real_data() / "colon_he"
     fields = pd.read_csv(folder / "labels.csv").set_index(["name", "patient_id"])
     fields["slide"] = [str(folder / f"images/{name}.jpg") for name, _ in fields.index]
     fields = fields.iloc[::10] if quick else fields
-    y = (fields["grade"] == "malignant").to_numpy()
+    return fields[["slide"]], (fields["grade"] == "malignant").to_numpy()
+
+
+def colon(quick: bool) -> None:
+    fields, y = colon_fields(quick)
     bags = SlideTiles("slide", "resnet18", tile_um=64, mpp=0.62).fit_transform(fields)
     means = pd.DataFrame([bag.instances.mean(axis=0) for bag in bags["slide"]])
     logistic = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))

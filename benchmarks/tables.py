@@ -50,15 +50,15 @@ def mrmr(quick):
     print_table(rows)
 
 
-def plain_script(X, y, classifier):
+def plain_script(X, y, classifier, folds=5):
     """The chain as papers' scripts run it: selection once, then the same grid as ours."""
     X = pd.DataFrame(StandardScaler().fit_transform(X), X.index, X.columns)
     X = X.loc[:, ttest_ind(X[y == 1], X[y == 0]).pvalue < 0.05]
     X = X.loc[:, ~np.triu(X.corr().abs() > 0.9, k=1).any(axis=0)]
     X = X[package_picks(X, y, 32)]
-    used = LassoCV(alphas=50, cv=10).fit(X, y).coef_ != 0
+    used = LassoCV(alphas=50, cv=min(10, len(y))).fit(X, y).coef_ != 0
     family = FAMILIES[classifier]()
-    search = GridSearchCV(family.estimator, family.grid, scoring=family.scoring, cv=5)
+    search = GridSearchCV(family.estimator, family.grid, scoring=family.scoring, cv=folds)
     return search.fit(X.loc[:, used] if used.any() else X, y)
 
 
