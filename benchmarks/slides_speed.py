@@ -1,13 +1,7 @@
-"""Tiling, Macenko and frozen encoders beside their peers on one thread, and tiling's memory.
-
-tiatoolbox pins its own versions of everything, so install it apart and set TIATOOLBOX_PYTHON to
-that environment's interpreter. torchstain goes in this environment.
-"""
+"""Tiling, Macenko and frozen encoders beside their peers on one thread, and tiling's memory."""
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -17,6 +11,7 @@ import numpy as np
 import tifffile
 
 from benchmarks import harness
+from benchmarks.peers import peer_python
 from tests.slide_files import bag_of, corners_of, make_large_slide, plain_tiles, write_svs
 
 PEER = Path(__file__).parent / "peers/tiatoolbox_tiling.py"
@@ -38,8 +33,7 @@ def make_slides(folder: Path, quick: bool) -> dict[str, Path]:
 
 
 def tiling(folder: Path, quick: bool) -> None:
-    if not (python := os.environ.get("TIATOOLBOX_PYTHON")):
-        sys.exit("Set TIATOOLBOX_PYTHON to the interpreter of an environment with tiatoolbox.")
+    python = peer_python("tiatoolbox", ["tiatoolbox==2.1.3"])
     slides, repeats = make_slides(folder, quick), 2  # the first run of each warms it up
     command = [python, PEER, str(repeats), *slides.values()]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
