@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from radmil.cli.cache import cache
+from radmil.cli.cluster import with_scheduler
 from radmil.cli.demo import demo
 from radmil.cli.extract import extract
 from radmil.cli.plugins import plugins
@@ -24,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (demo, run, extract, predict, upscale, plugins, cache):
-    app.command()(command)
+    app.command()(with_scheduler(command) if command in (run, extract, predict) else command)
 
 
 def _show_version(asked: bool) -> None:

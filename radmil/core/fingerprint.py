@@ -7,12 +7,17 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import joblib
 import numpy as np
+from joblib.hashing import NumpyHasher
 
 from radmil.core.cache import FeatureCache, cache_folder
+from radmil.core.code_identity import code_identity, is_own_code
+from radmil.core.errors import RadmilError
+from radmil.core.registry import LUGGAGE, outside_plugins
 
 # A file changed twice within one tick of its file system's clock keeps its timestamps.
 _SETTLED_SECONDS = 2
@@ -24,9 +29,27 @@ def fingerprint(value: Any, *, folders: bool = True) -> str:
     """A digest of parameters or cohort cells, in which a path stands for its file's content.
 
     A folder counts as its files. Pass `folders=False` for parameters: a column's name, such as
-    "t2", may well be a folder's name too.
+    "t2", may well be a folder's name too. A user's function, class or plugin counts by its code.
     """
-    return joblib.hash(_content_of(value, folders), hash_name="sha1")
+    return _Hasher("sha1").hash(_content_of(value, folders))
+
+
+class _Hasher(NumpyHasher):
+    def __init__(self, hash_name: str) -> None:
+        super().__init__(hash_name)
+        self._plugins = {_unshared(name): each for name, each in outside_plugins().items()}
+
+    def save(self, value: Any) -> None:
+        super().save(self._stand_in(value))
+
+    def _stand_in(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType) and is_own_code(value):
+            return code_identity(value)
+        if type(value) is bytes and value in self._plugins:
+            plugin = self._plugins[value]
+            with suppress(RadmilError):  # a column may share its name with a broken plugin
+                return f"{plugin.name} {code_identity(plugin.load())}"
+        return None if value is LUGGAGE else value
 
 
 def file_digest(path: str | os.PathLike[str]) -> str:

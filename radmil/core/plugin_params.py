@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 from radmil.core.errors import PluginError
-from radmil.core.registry import create, find_plugin
+from radmil.core.registry import LUGGAGE, create, find_plugin
 
 
 def resolve_plugin(value: Any, kind: str | None = None) -> Any:
@@ -25,7 +25,19 @@ def resolve_plugin(value: Any, kind: str | None = None) -> Any:
     return create(name, **(params or {}))
 
 
-class PluginParamsMixin:
+class CarriesPlugins:
+    """Takes a script's plugins to the workers that the estimator is sent to, by anyone's joblib."""
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        build, arguments, *rest = super().__reduce_ex__(protocol)
+        return _rebuild, (LUGGAGE, build, arguments), *rest
+
+
+def _rebuild(luggage: object, build: Any, arguments: tuple[Any, ...]) -> Any:
+    return build(*arguments)
+
+
+class PluginParamsMixin(CarriesPlugins):
     """Lets `set_params(aggregator__hidden=…)` work while `aggregator` is still a name.
 
     `plugin_params` maps each such parameter to its kind of plugin.

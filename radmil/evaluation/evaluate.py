@@ -6,12 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, parallel_config
 from sklearn.base import clone, is_classifier
 
 from radmil.core.errors import InputError
 from radmil.core.patients import groups_of
 from radmil.core.progress import show_progress
+from radmil.core.workers import delayed, script_classes_kept
 from radmil.evaluation.cohorts import as_cohort, external_cohorts
 from radmil.evaluation.extraction import extract_all, with_extractors, with_stand_ins
 from radmil.evaluation.fitting import Trainer
@@ -107,8 +108,9 @@ def evaluate(
         jobs[name, REFIT] = delayed(trainer.fit)(training, inputs)
         for place, file in enumerate(trainer.checkpoints(checkpoints, template, training, folds)):
             jobs[name, place] = delayed(trainer.fit_fold)(training, folds[place], file)
-    work = Parallel(n_jobs, return_as="generator")(jobs.values())
-    fits = dict(zip(jobs, show_progress(work, "Training", len(jobs)), strict=True))
+    with script_classes_kept():
+        work = Parallel(n_jobs, return_as="generator")(jobs.values())
+        fits = dict(zip(jobs, show_progress(work, "Training", len(jobs)), strict=True))
 
     refitted = {}
     for name in templates:

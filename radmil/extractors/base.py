@@ -1,30 +1,31 @@
 """The base of all extractors: caching, parallel work, progress and errors."""
 
-import inspect
 import numbers
 import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from radmil.core.bag import object_column
 from radmil.core.cache import FeatureCache, Record, cache_folder
+from radmil.core.code_identity import code_identity
 from radmil.core.errors import ExtractionError, InputError, MissingExtraError, RadmilError
 from radmil.core.fingerprint import fingerprint
 from radmil.core.outcomes import check_outcome
 from radmil.core.patients import patient_ids, require_columns
+from radmil.core.plugin_params import CarriesPlugins
 from radmil.core.progress import show_progress
+from radmil.core.workers import delayed, process_identity
 
 
-class Extractor(TransformerMixin, BaseEstimator):
+class Extractor(CarriesPlugins, TransformerMixin, BaseEstimator):
     """Turns each patient's files into features or bags, without seeing labels.
 
     A subclass implements `extract`. It may take these three parameters, or leave their defaults:
@@ -127,7 +128,7 @@ class Extractor(TransformerMixin, BaseEstimator):
         """Each patient's record, or the reason why there is none."""
         identity = self.cache_identity()
         cache = FeatureCache(cache_folder()) if self.cache else None
-        recipe = [_code_of(type(self)), self.version, identity]
+        recipe = [code_identity(type(self)), self.version, identity]
         settings = fingerprint(recipe, folders=False) if cache else ""
         results: dict[int, Record | str] = {}
         keys = [""] * len(patients)
@@ -141,14 +142,20 @@ class Extractor(TransformerMixin, BaseEstimator):
                 results[row] = record
         pending = [row for row in range(len(patients)) if row not in results]
         if pending:
+            sender = process_identity(), code_identity(type(self), whole=False)
             tasks = [
-                delayed(_extract_one)(self, patients[row], cache, keys[row]) for row in pending
+                delayed(_extract_one)(self, patients[row], cache, keys[row], sender)
+                for row in pending
             ]
             done = show_progress(_run(tasks, self.n_jobs), type(self).__name__, len(tasks))
             results.update(zip(pending, done, strict=True))
             if cache:
                 cache.trim()
         return [results[row] for row in range(len(patients))]
+
+
+class _OtherCodeError(Exception):
+    """A worker imported the plugin before it was edited, or has another version of it."""
 
 
 def _run(tasks: list[Any], n_jobs: int | None) -> Iterator[Record | str]:
@@ -160,6 +167,13 @@ def _run(tasks: list[Any], n_jobs: int | None) -> Iterator[Record | str]:
             for result in Parallel(workers, return_as="generator")(tasks[finished:]):
                 finished += 1
                 yield result
+        except _OtherCodeError as error:
+            warnings.warn(
+                f"The workers hold other code for {error} than this process, which extracts alone "
+                "instead. Restart Python, or the cluster's workers, after editing a module.",
+                stacklevel=2,
+            )
+            n_jobs = 1
         except BrokenProcessPool:
             try:
                 (result,) = Parallel(n_jobs)([tasks[finished]])
@@ -173,8 +187,15 @@ def _run(tasks: list[Any], n_jobs: int | None) -> Iterator[Record | str]:
 
 
 def _extract_one(
-    extractor: Extractor, patient: pd.Series, cache: FeatureCache | None, key: str
+    extractor: Extractor,
+    patient: pd.Series,
+    cache: FeatureCache | None,
+    key: str,
+    sender: tuple[Any, str],
 ) -> Record | str:
+    process, code = sender
+    if process != process_identity() and code != code_identity(type(extractor), whole=False):
+        raise _OtherCodeError(type(extractor).__name__)
     if cache and (record := cache.read(key)) is not None:
         return record  # another run, or an earlier try, has finished it meanwhile
     try:
@@ -218,28 +239,6 @@ def _table_of(records: list[Record], index: pd.Index, columns: list[str] | None)
     if all({float}.issuperset(map(type, record.values())) for record in records):
         return pd.DataFrame(cells.astype(float), index=index, columns=columns)
     return pd.DataFrame(cells, index=index, columns=columns).infer_objects()
-
-
-def _code_of(kind: type) -> list[Any]:
-    """The class's name and, for outside plugins, its code, so that an edit is noticed."""
-    code: list[Any] = [kind.__module__, kind.__qualname__]
-    for base in kind.__mro__:
-        if base.__module__.partition(".")[0] in ("radmil", "sklearn", "builtins"):
-            continue
-        with suppress(OSError, TypeError):  # a class typed at a prompt has no file
-            code.append(inspect.getsourcefile(base))
-        for member in vars(base).values():
-            if inspect.isfunction(member):
-                code += _instructions_of(member.__code__)
-    return code
-
-
-def _instructions_of(function: Any) -> list[Any]:
-    constants = [
-        _instructions_of(constant) if inspect.iscode(constant) else constant
-        for constant in function.co_consts
-    ]
-    return [function.co_code, function.co_names, constants]
 
 
 def _words_in(value: Any) -> Iterator[str]:

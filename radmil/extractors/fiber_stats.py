@@ -11,13 +11,14 @@ from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel
 from PIL import Image
 
 from radmil.core.atomic import atomic_path
 from radmil.core.errors import ExtractionError, InputError
 from radmil.core.patients import patient_ids, require_columns
 from radmil.core.progress import show_progress
+from radmil.core.workers import delayed
 from radmil.extractors.multiphoton_base import MultiphotonExtractor
 from radmil.microscopy.fiber_overlay import draw_overlay
 from radmil.microscopy.fibers import MIN_LENGTH, Fibers, axial_statistics, trace_fibers

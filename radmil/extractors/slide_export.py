@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel
 
 from radmil.core.atomic import atomic_path
 from radmil.core.bag import Bag, object_column
@@ -16,6 +16,7 @@ from radmil.core.errors import ExtractionError, InputError, needs_extra
 from radmil.core.patients import patient_ids, require_columns
 from radmil.core.progress import show_progress
 from radmil.core.version import __version__
+from radmil.core.workers import delayed
 from radmil.extractors.slide_tiles import SlideTiles, thumbnail
 from radmil.nn.encoder_lookup import resolve_encoder
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
+from joblib import Parallel
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
@@ -20,6 +20,7 @@ from radmil.aggregators.plain import PlainAggregator
 from radmil.core.outcomes import check_outcome, is_survival
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.core.progress import show_progress
+from radmil.core.workers import delayed
 from radmil.extractors.base import Extractor
 
 _LABEL_FREE_PACKAGES = (

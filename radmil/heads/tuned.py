@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 from scipy.stats import rankdata
@@ -14,6 +14,7 @@ from sklearn.model_selection import ParameterGrid
 
 from radmil.core.errors import InputError, did_you_mean
 from radmil.core.splits import Split, patient_folds
+from radmil.core.workers import delayed
 from radmil.heads.grid_search import Candidate, class_scores
 from radmil.heads.table_classifier import TableClassifier
 from radmil.heads.tuned_families import FAMILIES, Family

@@ -1,10 +1,10 @@
 """From whatever names an encoder to its full description, and to its part of a cache key."""
 
 import hashlib
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from radmil.core.code_identity import code_identity
 from radmil.core.errors import InputError, PluginError, did_you_mean, needs_extra
 from radmil.core.fingerprint import file_digest, fingerprint
 from radmil.core.plugin_params import resolve_plugin
@@ -114,10 +114,8 @@ def _module_digest(module: Any) -> str:
             if name != "training" and isinstance(value, int | float | str | tuple)
         }
         digest.update(repr(settings).encode())
-        for method in filter(inspect.isfunction, vars(type(layer)).values()):
-            code = method.__code__
-            constants = [value for value in code.co_consts if isinstance(value, int | float)]
-            digest.update(code.co_code + repr((code.co_names, constants)).encode())
+    for kind in dict.fromkeys(map(type, module.modules())):
+        digest.update(code_identity(kind).encode())
     for tensor in (*module.parameters(), *module.buffers()):
         digest.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
     return digest.hexdigest()

@@ -12,6 +12,8 @@ with needs_extra("deep"):
     import torch
     from torch import nn
 
+    from radmil.nn.state import seeded
+
 _FULL_SCALE = {torch.uint8: 255, torch.uint16: 65535}
 
 
@@ -84,8 +86,7 @@ def build_network(
 def build_backbone(encoder: Encoder, load_weights: bool = True) -> nn.Module:
     """The architecture without its classifier."""
     path = weights_file(encoder) if load_weights else None
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(encoder.random_state or 0)
+    with seeded(encoder.random_state or 0):
         backbone, classifier = _architecture_of(encoder)
     if path is not None:
         load_weights_into(backbone, path, classifier)

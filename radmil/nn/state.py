@@ -1,5 +1,6 @@
 """Devices, seeds, and weights as NumPy arrays."""
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -8,6 +9,9 @@ import torch
 from torch import nn
 
 from radmil.core.errors import InputError
+
+# torch has one random state a process, which two threads of a Dask worker must not share.
+_seeding = threading.RLock()
 
 
 def choose_device(name: str) -> torch.device:
@@ -27,7 +31,7 @@ def choose_device(name: str) -> torch.device:
 def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch within the block, and leave the caller's random state as it was."""
     gpus = [device] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
+    with _seeding, torch.random.fork_rng(gpus, device_type="cuda"):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
             with torch.cuda.device(gpu):
