@@ -6,7 +6,9 @@ from . import report as report
 from . import selection as selection
 from . import stats as stats
 from . import studies as studies
+from . import testing as testing
 from .core.bag import Bag as Bag
+from .core.cluster import cluster as cluster
 from .core.errors import ExtractionError as ExtractionError
 from .core.errors import InputError as InputError
 from .core.errors import RadmilError as RadmilError

@@ -1,8 +1,10 @@
 from .attention import Attention as Attention
+from .by_bag import Aggregator as Aggregator
 from .cross_modal import CrossModalAttention as CrossModalAttention
 from .histogram import LikelihoodHistogram as LikelihoodHistogram
 from .instance_scorer import InstanceScorer as InstanceScorer
 from .neural import NeuralAggregator as NeuralAggregator
+from .neural import Pooling as Pooling
 from .summary import SummaryStats as SummaryStats
 from .tfidf import TfidfWords as TfidfWords
 from .transformer import TransformerCLS as TransformerCLS

@@ -58,12 +58,13 @@ def save(
     except InputError as error:
         place = " > ".join([name for name in encoding.place if name][:12])
         raise InputError(f"The model cannot be saved. In {place or 'it'}: {error}") from None
+    steps = getattr(model, "named_steps", {"": model}).values()
     info = {
         "format": _FORMAT,
         "format_version": FORMAT_VERSION,
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "versions": _versions_of(encoding.packages),
-        "steps": [type(step).__name__ for _, step in getattr(model, "steps", [("", model)])],
+        "steps": [type(step).__name__ for step in steps],
         "may_hold_patient_rows": allow_patient_rows,
         "metadata": dict(metadata or {}),
     }
