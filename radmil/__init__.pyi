@@ -17,6 +17,7 @@ from .core.registry import create as create
 from .core.registry import list_plugins as list_plugins
 from .core.registry import register as register
 from .core.version import __version__ as __version__
+from .evaluation.check import check as check
 from .evaluation.evaluate import evaluate as evaluate
 from .heads.signature import Signature as Signature
 from .io.cohort import read_cohort as read_cohort

@@ -1,6 +1,9 @@
 """Output folders, in which nothing bears its final name until all is written."""
 
+import hashlib
+import os
 import re
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +14,7 @@ from radmil.core.atomic import PARTIAL_PREFIX
 from radmil.core.errors import InputError
 
 _LONGEST_NAME = 100
+_DRAFT = f"{PARTIAL_PREFIX}of-process-"
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class OutputFolder:
 
     def claim(self, overwrite: bool) -> None:
         """Refuse, before any work, a folder that holds results or cannot be written."""
-        if (earlier := self._earlier()) and not overwrite:
+        if (earlier := self._earlier()) and not (overwrite or self._unfinished.exists()):
             raise InputError(
                 f"'{self.path}' already holds results ({earlier[0].name}). "
                 "Choose another --out, or add --overwrite."
@@ -35,13 +39,15 @@ class OutputFolder:
             tempfile.TemporaryFile(dir=self.path).close()
         except OSError as error:
             raise InputError(f"'{self.path}' cannot be written: {error.strerror}.") from None
+        self._remove_dead_drafts()
 
     @contextmanager
     def publishing(self) -> Iterator[Path]:
         """Give a folder to write to, whose files replace the earlier results if all goes well."""
-        with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=self.path) as name:
+        with tempfile.TemporaryDirectory(prefix=f"{_DRAFT}{os.getpid()}-", dir=self.path) as name:
             draft = Path(name).absolute()
             yield draft
+            self._unfinished.touch()
             for earlier in self._earlier():
                 earlier.unlink()
             marks = set(draft.glob(self.owned[0]))
@@ -50,6 +56,20 @@ class OutputFolder:
                 final = self.path / file.relative_to(draft)
                 final.parent.mkdir(parents=True, exist_ok=True)
                 file.replace(final)
+            self._unfinished.unlink(missing_ok=True)
+
+    @property
+    def _unfinished(self) -> Path:
+        """Exists while files are moved in. What an interruption leaves then may be replaced."""
+        return self.path / f".unfinished-{hashlib.sha256(self.owned[0].encode()).hexdigest()[:8]}"
+
+    def _remove_dead_drafts(self) -> None:
+        import psutil
+
+        for draft in self.path.glob(f"{_DRAFT}*-*"):
+            process = draft.name.removeprefix(_DRAFT).partition("-")[0]
+            if process.isdecimal() and not psutil.pid_exists(int(process)):
+                shutil.rmtree(draft, ignore_errors=True)
 
     def _earlier(self) -> list[Path]:
         found = (file for pattern in self.owned for file in self.path.glob(pattern))

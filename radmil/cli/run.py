@@ -3,18 +3,20 @@
 import json
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from radmil.cli.check import check_study
 from radmil.cli.options import Jobs, Overwrite, StudyPath, job_count
 from radmil.cli.output import OutputFolder, file_stems
-from radmil.core.errors import InputError, RadmilError
+from radmil.core.errors import RadmilError
 
 if TYPE_CHECKING:
     from radmil.cli.study import Study
     from radmil.evaluation.result import Evaluation
 
+_MOST_WARNINGS = 10
 RESULTS = (
     *("summary.csv", "predictions.csv", "selected_features.csv", "record.json"),
     *("report.html", "report_files/**/*", "models/*.radmil"),
@@ -28,15 +30,22 @@ def run(
     ),
     jobs: Jobs = None,
     overwrite: Overwrite = False,
+    skip_check: Annotated[
+        bool, typer.Option("--skip-check", help="Start without the checks of `radmil check`.")
+    ] = False,
 ) -> None:
     """Validate a study's models, and write predictions, a report and the fitted models.
 
     Run it again after an interruption, and finished patients and folds are not repeated.
     """
-    from radmil.cli.study import load_study
+    from radmil.cli.study import check_report_options, load_study, outcome_columns_of
 
     study, folder = load_study(study_file), OutputFolder(out, RESULTS)
     folder.claim(overwrite)
+    outcome_columns_of(study.file.outcome)
+    check_report_options(study)
+    if not skip_check:
+        _check_first(study, jobs)
     checkpoints = out / ".finished-folds"
     result = _evaluate(study, jobs, checkpoints)
     show_summary(result)
@@ -54,8 +63,18 @@ def show_summary(result: "Evaluation") -> None:
     typer.echo(f"On held-out patients:\n{result.metrics.round(3).to_string()}")
 
 
+def _check_first(study: "Study", jobs: int | None) -> None:
+    found = check_study(study, job_count(jobs, study.models.values()), remember=True)
+    doubts = found.lines("warning")
+    for line in doubts[:_MOST_WARNINGS]:
+        typer.echo(f"Warning: {line}", err=True)
+    if len(doubts) > _MOST_WARNINGS:
+        typer.echo(f"`radmil check` lists all {len(doubts)} warnings.", err=True)
+    found.raise_errors()
+
+
 def _evaluate(study: "Study", jobs: int | None, checkpoints: Path) -> "Evaluation":
-    from radmil.cli.study import outcome_columns_of, outcome_in
+    from radmil.cli.study import outcome_columns_of, outcome_in, validation_of
     from radmil.evaluation.baselines import baseline_models
     from radmil.evaluation.evaluate import evaluate
     from radmil.evaluation.record import describe
@@ -63,7 +82,6 @@ def _evaluate(study: "Study", jobs: int | None, checkpoints: Path) -> "Evaluatio
     file, columns = study.file, outcome_columns_of(study.file.outcome)
     y = outcome_in(study.cohort, columns, file.cohort)
     external = {name: (X, outcome_in(X, columns, name)) for name, X in study.external.items()}
-    _check_report_options(study, is_survival=len(columns) == 2)
     baselines = {}
     if file.baselines:
         baselines = baseline_models(study.models, study.cohort, y, file.clinical)
@@ -71,14 +89,10 @@ def _evaluate(study: "Study", jobs: int | None, checkpoints: Path) -> "Evaluatio
         study.models | baselines,
         study.cohort,
         y,
-        cv=file.validation.folds,
-        repeats=file.validation.repeats,
-        holdout=file.validation.holdout,
         external=external,
-        positive=_positive(file.positive, y),
         n_jobs=job_count(jobs, study.models.values()),
-        random_state=file.seed or 0,
         checkpoints=checkpoints,
+        **validation_of(file, y),
     )
     result.record["outcome"]["columns"] = columns
     result.record["baselines"] = list(baselines)
@@ -86,28 +100,6 @@ def _evaluate(study: "Study", jobs: int | None, checkpoints: Path) -> "Evaluatio
     for model in result.models.values():
         model.decision_rule_["outcome"] = columns
     return result
-
-
-def _positive(given: Any, y: Any) -> Any:
-    """YAML reads a bare yes or no as true or false, though the table has the words."""
-    if isinstance(given, bool):
-        word = "yes" if given else "no"
-        return next((label for label in y if str(label).casefold() == word), given)
-    return given
-
-
-def _check_report_options(study: "Study", is_survival: bool) -> None:
-    """The report comes last, and must not then refuse what could be refused before training."""
-    from radmil.report.options import check_columns
-
-    options = study.file.report_options
-    columns = ("subgroups", "covariates", "marker", "treatment", "reference")
-    check_columns(
-        study.cohort, *study.external.values(), **{k: options[k] for k in columns if k in options}
-    )
-    for key in ("landmarks", "times", "horizon"):
-        if key in options and not is_survival:
-            raise InputError(f"'{key}' needs a survival outcome. Take it out of the study file.")
 
 
 def _write_results(result: "Evaluation", study: "Study", folder: Path) -> list[str]:

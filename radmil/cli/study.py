@@ -62,6 +62,41 @@ def outcome_in(cohort: pd.DataFrame, columns: list[str], name: str) -> Any:
     return cohort[columns[0]] if len(columns) == 1 else survival(*(cohort[c] for c in columns))
 
 
+def validation_of(file: StudyFile, y: Any) -> dict[str, Any]:
+    """The arguments that `evaluate` and `check` take from a study file."""
+    return {
+        "cv": file.validation.folds,
+        "repeats": file.validation.repeats,
+        "holdout": file.validation.holdout,
+        "positive": None if y is None else _positive(file.positive, y),
+        "random_state": file.seed or 0,
+        "allow_duplicates": file.allow_duplicates,
+    }
+
+
+def check_report_options(study: Study) -> None:
+    """The report comes last, and must not then refuse what could be refused before training."""
+    if not (options := study.file.report_options):
+        return
+    from radmil.report.options import check_columns
+
+    columns = ("subgroups", "covariates", "marker", "treatment", "reference")
+    check_columns(
+        study.cohort, *study.external.values(), **{k: options[k] for k in columns if k in options}
+    )
+    for key in ("landmarks", "times", "horizon"):
+        if key in options and not isinstance(study.file.outcome, Outcome):
+            raise InputError(f"'{key}' needs a survival outcome. Take it out of the study file.")
+
+
+def _positive(given: Any, y: Any) -> Any:
+    """YAML reads a bare yes or no as true or false, though the table has the words."""
+    if isinstance(given, bool):
+        word = "yes" if given else "no"
+        return next((label for label in y if str(label).casefold() == word), given)
+    return given
+
+
 def _beside(folder: Path, name: str) -> Path:
     return folder / Path(name.replace("\\", "/")).expanduser()
 

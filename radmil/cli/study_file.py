@@ -99,6 +99,7 @@ class StudyFile(ReportOptions):
     seed: int | None = Field(default=None, ge=0, lt=2**31)
     clinical: Names = []
     baselines: bool = True
+    allow_duplicates: bool = False
 
     @property
     def report_options(self) -> dict[str, Any]:

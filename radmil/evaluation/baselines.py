@@ -18,7 +18,11 @@ _MASK_SETTINGS = ("label", "label_channel", "correctMask", "geometryTolerance")
 
 
 def baseline_models(
-    models: Mapping[str, Any], X: pd.DataFrame, y: Any, clinical: Sequence[str] = ()
+    models: Mapping[str, Any],
+    X: pd.DataFrame,
+    y: Any,
+    clinical: Sequence[str] = (),
+    with_volume: bool = True,
 ) -> dict[str, Any]:
     """The models "clinical alone" and "volume alone", where the study has what they need.
 
@@ -35,7 +39,7 @@ def baseline_models(
     if columns := list(dict.fromkeys(clinical or used)):
         like = steps[0].get_params() if len(steps) == 1 and not clinical else {}
         inputs["clinical alone"] = {"clinical": like | {"columns": columns}}
-    radiomics = next(_steps_called("radiomics", models), None)
+    radiomics = next(_steps_called("radiomics", models), None) if with_volume else None
     if radiomics is not None and (volume := _volume_extractor(radiomics, X)) is not None:
         inputs["volume alone"] = volume
     return {
@@ -60,7 +64,10 @@ def _volume_extractor(radiomics: Any, X: pd.DataFrame) -> Any:
         "setting": {name: settings[name] for name in _MASK_SETTINGS if name in settings},
         "featureClass": {"shape": ["VoxelVolume"]},
     }
-    where = {name: getattr(radiomics, name) for name in ("mask", "mask_label", "cache", "on_error")}
+    where = {
+        name: getattr(radiomics, name)
+        for name in ("mask", "mask_label", "volume", "cache", "on_error")
+    }
     volume = type(radiomics)(radiomics.image, params=params, **where)
     try:
         volume.transform(X.iloc[:1])

@@ -27,6 +27,11 @@ def as_cohort(X: Any, y: Any, groups: Any = None, id_prefix: str = "") -> Cohort
         )
     if outcome.dtype == object:
         outcome = np.asarray(outcome.tolist())
+    return Cohort(as_patients(X, groups, id_prefix), outcome)
+
+
+def as_patients(X: Any, groups: Any = None, id_prefix: str = "") -> pd.DataFrame:
+    """The table of `as_cohort`."""
     table = _as_table(X)
     ids = pd.Index(patient_ids(table), name=table.index.names[0])
     if ids.has_duplicates:
@@ -38,7 +43,7 @@ def as_cohort(X: Any, y: Any, groups: Any = None, id_prefix: str = "") -> Cohort
         ids = id_prefix + ids
     members = _groups(table, groups)
     index = ids if members is None else pd.MultiIndex.from_arrays([ids, members])
-    return Cohort(table.set_axis(index), outcome)
+    return table.set_axis(index)
 
 
 def external_cohorts(

@@ -5,32 +5,21 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 from joblib import Parallel, parallel_config
-from sklearn.base import clone, is_classifier
 
-from radmil.core.errors import InputError
 from radmil.core.patients import groups_of
 from radmil.core.progress import show_progress
 from radmil.core.workers import delayed, script_classes_kept
-from radmil.evaluation.cohorts import as_cohort, external_cohorts
+from radmil.evaluation.duplicates import require_own_scans
 from radmil.evaluation.extraction import extract_all, with_extractors, with_stand_ins
 from radmil.evaluation.fitting import Trainer
-from radmil.evaluation.folds import make_folds, split_holdout
 from radmil.evaluation.gather import REFIT, gather
-from radmil.evaluation.outcome_guard import hidden_columns, outcome_columns
+from radmil.evaluation.plan import named_models, plan_validation
 from radmil.evaluation.record import run_record
 from radmil.evaluation.result import Cohort, Evaluation
 from radmil.evaluation.scoring import (
-    Task,
-    classification_task,
     curve_times,
-    final_step,
-    kind_to_predict,
 )
-from radmil.pipeline import make_pipeline
-
-_DEFAULT_FOLDS = 5
 
 
 def evaluate(
@@ -47,6 +36,7 @@ def evaluate(
     n_jobs: int | None = None,
     random_state: int = 0,
     checkpoints: str | os.PathLike[str] | None = None,
+    allow_duplicates: bool = False,
 ) -> Evaluation:
     """Validate models on the same splits, then refit each on the whole training cohort.
 
@@ -76,28 +66,16 @@ def evaluate(
         Seeds the splits, and every step that has no seed of its own.
     checkpoints : folder, optional
         Keeps each finished fold, so that the same call resumes after an interruption.
+    allow_duplicates : bool
+        Go on although two patients have the same files, which leaks if a split parts them.
     """
-    templates = _named_models(models, random_state)
-    whole = as_cohort(X, y, groups)
-    task = _task_of(templates, whole.y, positive)
-    cohorts = {"training": whole}
-    if holdout is not None:
-        cohorts["training"], cohorts["holdout"] = split_holdout(whole, holdout, task, random_state)
-    cohorts |= external_cohorts(external, groups, whole, task)
-    if cv is None:
-        cv = _DEFAULT_FOLDS if holdout is None or repeats != 1 else 0
-    no_folds = isinstance(cv, int) and cv == 0
-    if no_folds and len(cohorts) == 1:
-        raise InputError("With cv=0, give holdout= or external=, or no patient is held out.")
-    folds = [] if no_folds else make_folds(cohorts["training"], cv, repeats, task, random_state)
-
-    outcomes = outcome_columns(X, y)
-    hidden = hidden_columns(templates, whole.X, outcomes, groups)
-    seen = whole.X.columns.drop(hidden)
-    inputs = {
-        name: cohort.X[seen.intersection(cohort.X.columns, sort=False)]
-        for name, cohort in cohorts.items()
-    }
+    templates = named_models(models, random_state)
+    plan = plan_validation(
+        templates, X, y, cv, repeats, holdout, groups, external, positive, random_state
+    )
+    task, cohorts, inputs, folds = plan.task, plan.cohorts, dict(plan.inputs), plan.folds
+    if not allow_duplicates:
+        require_own_scans(templates, inputs)
     with parallel_config(**({} if n_jobs is None else {"n_jobs": n_jobs})):
         extracted = extract_all(templates, inputs)
     training = Cohort(inputs.pop("training"), cohorts["training"].y)
@@ -117,14 +95,14 @@ def evaluate(
         refitted[name] = with_extractors(fits[name, REFIT].model)
         threshold = fits[name, REFIT].threshold
         refitted[name].decision_rule_ = {**asdict(task), "threshold": threshold}
-    group_names = groups_of(whole.X)
+    group_names = groups_of(plan.whole.X)
     record = run_record(
         templates,
-        outcome={**asdict(task), "columns": outcomes},
+        outcome={**asdict(task), "columns": plan.outcome_columns},
         validation={
             "folds": max((fold.number + 1 for fold in folds), default=0),
             "repeats": max((fold.repeat + 1 for fold in folds), default=0),
-            "splitter": None if isinstance(cv, int) else type(cv).__name__,
+            "splitter": None if isinstance(cv, int | None) else type(cv).__name__,
             "holdout": holdout,
             "groups": None if group_names is None else len(set(group_names)),
             "external": list(external or {}),
@@ -138,42 +116,3 @@ def evaluate(
         },
     )
     return gather(fits, refitted, cohorts, folds, task, record, times)
-
-
-def _named_models(models: Any, seed: int) -> dict[str, Any]:
-    if isinstance(models, list | tuple):
-        raise InputError("Name the models in a dict, or chain steps with radmil.make_pipeline.")
-    given = models if isinstance(models, Mapping) else {"model": models}
-    if not given:
-        raise InputError("There are no models to evaluate.")
-    named = {}
-    for name, model in given.items():
-        steps = model if isinstance(model, list) else [model]
-        copy = clone(model if hasattr(model, "get_params") else make_pipeline(*steps))
-        unseeded = [
-            key
-            for key, value in copy.get_params().items()
-            if key.split("__")[-1] == "random_state" and value is None
-        ]
-        named[str(name)] = copy.set_params(**dict.fromkeys(unseeded, seed))
-    return named
-
-
-def _task_of(models: Mapping[str, Any], y: np.ndarray, positive: Any) -> Task:
-    kind = kind_to_predict(models, y)
-    if kind == "classes":
-        return classification_task(y, positive)
-    classifiers = [name for name, model in models.items() if is_classifier(model)]
-    if kind == "survival":
-        classifiers = [
-            n for n in classifiers if not hasattr(final_step(models[n]), "takes_survival")
-        ]
-    if classifiers:
-        head = "'cox' or 'mil_survival'" if kind == "survival" else "a regressor"
-        raise InputError(
-            f"The outcome is {kind}, but the model '{classifiers[0]}' predicts classes. "
-            f"End it with {head}."
-        )
-    if positive is not None:
-        raise InputError(f"positive= needs two classes, but the outcome is {kind}.")
-    return Task(kind, [])

@@ -1,7 +1,9 @@
 """One fit of one model, and keeping it so that an interrupted run resumes."""
 
+import gzip
 import json
 import os
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -60,15 +62,20 @@ class Trainer:
     def fit_fold(self, cohort: Cohort, fold: Fold, checkpoint: Path | None) -> Fit:
         """Train on one fold and score its test patients, unless `checkpoint` holds the result."""
         if checkpoint is not None:
-            with suppress(FileNotFoundError, json.JSONDecodeError):
-                scores, curves, threshold, selected = json.loads(checkpoint.read_bytes())
+            # gzip's checksum tells a damaged file from one with other scores.
+            with suppress(OSError, EOFError, zlib.error, json.JSONDecodeError):
+                scores, curves, threshold, selected = json.loads(
+                    gzip.decompress(checkpoint.read_bytes())
+                )
                 curves = {name: np.array(rows) for name, rows in curves.items()}
                 return Fit({"cv": np.array(scores)}, curves, threshold, selected)
         fit = self.fit(take(cohort, fold.train), {"cv": cohort.X.iloc[fold.test]})
         if checkpoint is not None:
             with atomic_path(checkpoint, private=True) as partial:
                 kept = [fit.scores["cv"], fit.curves, fit.threshold, fit.selected]
-                partial.write_text(json.dumps(kept, default=np.ndarray.tolist), encoding="utf-8")
+                partial.write_bytes(
+                    gzip.compress(json.dumps(kept, default=np.ndarray.tolist).encode(), 1)
+                )
         return replace(fit, model=None)
 
     def checkpoints(
@@ -86,7 +93,7 @@ class Trainer:
         table = [list(cohort.X.index), list(cohort.X.columns), numbers.to_numpy(float), cells]
         model = [__version__, describe(template), template.get_params()]
         run = fingerprint([model, table, cohort.y, asdict(self.task), self.times])
-        return [Path(folder) / f"{fingerprint([run, f.train, f.test])}.json" for f in folds]
+        return [Path(folder) / f"{fingerprint([run, f.train, f.test])}.json.gz" for f in folds]
 
 
 def selected_features(fitted: Any) -> list[str]:

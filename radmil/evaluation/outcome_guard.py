@@ -22,7 +22,7 @@ def hidden_columns(
     asked_for = set()
     for name, model in models.items():
         for step in entry_steps(model):
-            named = _columns_named_by(step, X)
+            named = columns_named_by(step, X)
             if leaked := [column for column in outcomes if column in named]:
                 raise InputError(
                     f"The model '{name}' uses the column '{leaked[0]}' as a predictor, but that "
@@ -80,7 +80,7 @@ def _columns_equal_to(X: pd.DataFrame, values: np.ndarray, any_coding: bool = Fa
     return [c for c in X.columns[likely] if X[c].notna().all() and X[c].tolist() == values.tolist()]
 
 
-def _columns_named_by(step: Any, X: pd.DataFrame) -> set[str]:
+def columns_named_by(step: Any, X: pd.DataFrame) -> set[str]:
     pending, words = (
         [None if isinstance(step, str) else describe(step.get_params(deep=False))],
         set(),

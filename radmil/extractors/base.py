@@ -28,7 +28,8 @@ from radmil.core.workers import delayed, process_identity
 class Extractor(CarriesPlugins, TransformerMixin, BaseEstimator):
     """Turns each patient's files into features or bags, without seeing labels.
 
-    A subclass implements `extract`. It may take these three parameters, or leave their defaults:
+    A subclass implements `extract`, and may add `inspect(patient, found)`, a quick look for
+    `radmil.check` (see `Findings`). It may take these three parameters, or leave their defaults:
 
     cache : bool
         Keep each patient's result, keyed by file content, parameters and `version`.
@@ -147,7 +148,9 @@ class Extractor(CarriesPlugins, TransformerMixin, BaseEstimator):
                 delayed(_extract_one)(self, patients[row], cache, keys[row], sender)
                 for row in pending
             ]
-            done = show_progress(_run(tasks, self.n_jobs), type(self).__name__, len(tasks))
+            done = show_progress(
+                surviving_crashes(tasks, self.n_jobs), type(self).__name__, len(tasks)
+            )
             results.update(zip(pending, done, strict=True))
             if cache:
                 cache.trim()
@@ -158,8 +161,8 @@ class _OtherCodeError(Exception):
     """A worker imported the plugin before it was edited, or has another version of it."""
 
 
-def _run(tasks: list[Any], n_jobs: int | None) -> Iterator[Record | str]:
-    """The tasks' results, in order. A patient who crashes a worker fails alone."""
+def surviving_crashes(tasks: list[Any], n_jobs: int | None) -> Iterator[Any]:
+    """The tasks' results, in order. A patient who crashes a worker fails alone, with a text."""
     finished = 0
     while finished < len(tasks):
         try:

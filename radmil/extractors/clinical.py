@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -86,6 +86,23 @@ class Clinical(TransformerMixin, BaseEstimator):
             else:
                 blocks.append(np.nan_to_num(_numbers_of(X[name]), nan=float(fill))[:, None])
         return pd.DataFrame(np.hstack(blocks), X.index, self.get_feature_names_out())
+
+    def inspect_cohort(self, X: pd.DataFrame, training: pd.DataFrame) -> Iterator[str]:
+        """For `radmil.check`: the fault of each column, and a warning of its gaps."""
+        for name in _names_in(self.columns):
+            codes = [name] if name in _names_in(self.categorical) else []
+            single = Clinical([name], codes, self.unseen)
+            try:
+                single.fit(training).transform(X)
+            except InputError as error:
+                if X is training or name in getattr(single, "fill_values_", ()):
+                    yield str(error)
+                continue
+            words = zip(patient_ids(X), _words_of(X[name]), strict=True)
+            if gaps := [patient for patient, word in words if not word]:
+                warnings.warn(
+                    f"Patients {name_some(gaps)}: '{name}' is empty, and is imputed.", stacklevel=2
+                )
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)

@@ -11,10 +11,13 @@ import pandas as pd
 from radmil.core.bag import Bag
 from radmil.core.cache import Record
 from radmil.core.errors import InputError
+from radmil.core.findings import Findings
 from radmil.core.patients import name_some, patient_ids
 from radmil.extractors.base import Extractor
 from radmil.io.feature_files import FeatureSource, open_source, read_coords, require_finite
 from radmil.nn.plan import require_number
+
+_SAMPLED_TILES = 64
 
 
 class FeatureFiles(Extractor):
@@ -67,6 +70,19 @@ class FeatureFiles(Extractor):
         for path in self._paths_of(patient):
             require_finite(path)
         return {self.column: len(bag)}
+
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        bag = self._bag_of(patient)
+        found.measure(f"{self.column}: tiles", len(bag))
+        found.measure(f"{self.column}: features a tile", bag.shape[1], tolerance=1)
+        if "tile_um" in bag.info:
+            found.measure(f"{self.column}: tile size (µm)", bag.info["tile_um"], tolerance=1.05)
+        for path in self._paths_of(patient):
+            source = open_source([path])
+            sample = source.read(np.linspace(0, source.shape[0] - 1, _SAMPLED_TILES).astype(int))
+            if not np.isfinite(sample).all():
+                require_finite(path)
+            found.scan(self.column, sample)
 
     def finish(self, patient: pd.Series, record: Record) -> Record:
         return {self.column: self._bag_of(patient)}

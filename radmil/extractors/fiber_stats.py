@@ -16,6 +16,7 @@ from PIL import Image
 
 from radmil.core.atomic import atomic_path
 from radmil.core.errors import ExtractionError, InputError
+from radmil.core.findings import Findings
 from radmil.core.patients import patient_ids, require_columns
 from radmil.core.progress import show_progress
 from radmil.core.workers import delayed
@@ -129,6 +130,11 @@ class FiberStats(MultiphotonExtractor):
             "intensity_mean": np.average(intensities, weights=areas_mm2),
         }
         return {f"{self.image}_{name}": float(value) for name, value in features.items()}
+
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        for number, source in enumerate(sources_in(patient[self.image], self.image), start=1):
+            (field,) = self._read(source, {"shg": self.channel}, patient)
+            self._note(found, self.image, field, f"{self.image}: SHG, field {number}")
 
     def fibers(self, X: pd.DataFrame) -> pd.DataFrame:
         """A row for each fibre of each patient.

@@ -6,8 +6,12 @@ from typing import Any
 import pandas as pd
 
 from radmil.core.errors import InputError
+from radmil.core.findings import Findings
 from radmil.extractors.base import Extractor
+from radmil.io.outlines import outlined
 from radmil.microscopy.multiphoton import Channel, Field, positive_number, read_fields
+
+_MPP_TOLERANCE = 2.5
 
 
 class MultiphotonExtractor(Extractor):
@@ -34,6 +38,14 @@ class MultiphotonExtractor(Extractor):
             return self.mpp
         cell = patient[self.mpp]
         return None if pd.isna(cell) is True else positive_number(cell, f"'{self.mpp}'")
+
+    def _note(self, found: Findings, column: str, field: Field, caption: str) -> None:
+        found.scan(column, field.pixels)
+        found.measure(f"{column}: pixel size (µm)", max(field.pixel_um), _MPP_TOLERANCE)
+        if field.pixels.min() == field.pixels.max():
+            found.warnings.append(f"{field.name} is blank. Check the file, and the channel.")
+        if found.pictures is not None:
+            found.pictures[caption] = outlined(field.pixels)
 
     def _read(
         self, source: Any, channels: Mapping[str, Channel], patient: pd.Series

@@ -1,13 +1,16 @@
 """Radiomic features of a tumour and of rings about it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
 import SimpleITK as sitk
 
 from radmil.core.errors import InputError
+from radmil.core.findings import Findings
 from radmil.extractors.base import Extractor
+from radmil.io.scan_findings import note_masks, note_scan
 from radmil.io.scans import describe, load_mask, load_scan
 from radmil.radiomics.params import Params, ParamsLike, params_as_dict, parse_params
 from radmil.radiomics.regions import Band, bands_for
@@ -104,19 +107,38 @@ class Radiomics(Extractor):
 
         params = parse_params(self.params)
         image, mask, organ = self.load(patient, params)
-        try:
+        with self._naming_files(patient):
             by_region = scan_features(image, mask, params, self.bands(), organ)
             if not any(by_region.values()):
                 raise InputError("A 2-D image has no 3-D shape. Use the class 'shape2D'.")
-        except InputError as error:
-            scan = describe(patient[self.image], "image")
-            outline = describe(patient[self.mask_column], "mask")
-            raise InputError(f"{scan} with {outline}: {error}") from None
         return {
             f"{self.image}_{region}_{name}": value
             for region, features in by_region.items()
             for name, value in features.items()
         }
+
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        from radmil.radiomics.foresight import foresee
+
+        params = parse_params(self.params)
+        choices = [self.mask_label, params.settings.label, self.organ_label, self.volume]
+        scan = found.once(repr([list(patient.index), choices]), lambda: self.load(patient, params))
+        image, mask, organ = scan
+        masks = [(self.mask_column, mask)]
+        masks += [] if organ is None else [(str(self.organ_mask), organ)]
+        note_scan(found, self.image, image, is_resampled=params.settings.spacing is not None)
+        note_masks(found, self.image, image, masks)
+        with self._naming_files(patient):
+            foresee(found, self.image, scan, params, self.bands())
+
+    @contextmanager
+    def _naming_files(self, patient: pd.Series) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            scan = describe(patient[self.image], "image")
+            outline = describe(patient[self.mask_column], "mask")
+            raise InputError(f"{scan} with {outline}: {error}") from None
 
     def load(
         self, patient: pd.Series, params: Params

@@ -9,9 +9,11 @@ import pandas as pd
 
 from radmil.core.bag import Bag
 from radmil.core.errors import InputError
+from radmil.core.findings import Findings
 from radmil.core.fingerprint import fingerprint
 from radmil.core.plugin_params import PluginParamsMixin
 from radmil.extractors.base import Extractor
+from radmil.io.scan_findings import note_masks, note_scan
 from radmil.io.scans import describe, load_scan
 from radmil.io.slice_stack import Window, window_about, window_pixels
 from radmil.nn.encoder_lookup import encoder_identity, resolve_encoder
@@ -22,6 +24,7 @@ Volumes = int | str | Mapping[str, int | str] | None
 _LARGEST_SIZE_PX = 1024
 _LARGEST_MARGIN_MM = 500
 _MOST_OFFSETS = 512
+_PROBE_PX = 32
 
 
 def masks_by_image(images: Images) -> dict[str, str]:
@@ -125,6 +128,15 @@ class Slices(PluginParamsMixin, Extractor):
                 raise InputError(f"{name} must be a number from {least} to {most}, not {value!r}.")
         encoder = None if self.encoder is None else encoder_identity(self.encoder)
         return super().cache_identity() | {"encoder": encoder}
+
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        for image, mask in masks_by_image(self.images).items():
+            volume = volume_of(image, self.volume)
+            scan, outline = load_scan(patient[image], patient[mask], self.mask_label, volume)
+            note_scan(found, image, scan)
+            note_masks(found, image, scan, [(mask, outline)])
+            window = window_about(outline, self.offsets, self.margin_mm)
+            window_pixels(scan, window, _PROBE_PX, describe(patient[image], "image"))
 
     def extract(self, patient: pd.Series) -> dict[str, Bag]:
         masks = masks_by_image(self.images)

@@ -11,6 +11,7 @@ import pandas as pd
 from radmil.core.bag import Bag, object_column
 from radmil.core.cache import Record
 from radmil.core.errors import ExtractionError, InputError
+from radmil.core.findings import Findings
 from radmil.core.fingerprint import file_digest
 from radmil.core.plugin_params import PluginParamsMixin
 from radmil.extractors.base import Extractor
@@ -158,10 +159,19 @@ class SlideTiles(PluginParamsMixin, Extractor):
         bag = Bag(bag.source, bag.coords, bag.info | {"paths": paths})
         return {self.slide: bag if self.encoder is not None else tile_images(bag)}
 
-    def _tile(self, row: pd.Series) -> Bag:
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        from radmil.microscopy.slide_findings import note_slide
         from radmil.microscopy.slide_formats import open_slide
-        from radmil.microscopy.tile_stream import encode_tiles
-        from radmil.microscopy.tiling import Tiling, TilingRules
+
+        for _, row in self.slides_of(patient).iterrows():
+            rules, mpp, region = self._tiling_of(row)
+            with open_slide(row[self.slide]) as slide:
+                layout = note_slide(found, self.slide, slide, rules, mpp, region, self.region_class)
+            _warn_of_doubts(f"'{row[self.slide]}'", layout.facts())
+
+    def _tiling_of(self, row: pd.Series) -> tuple[Any, float | None, str | None]:
+        """One slide's rules, given pixel size and region file."""
+        from radmil.microscopy.tiling import TilingRules
 
         rules = TilingRules(
             self.tile_um,
@@ -173,6 +183,14 @@ class SlideTiles(PluginParamsMixin, Extractor):
         )
         mpp = _pixel_size(row[self.mpp], self.mpp) if isinstance(self.mpp, str) else self.mpp
         region = None if self.region is None else row[self.region]
+        return rules, mpp, region
+
+    def _tile(self, row: pd.Series) -> Bag:
+        from radmil.microscopy.slide_formats import open_slide
+        from radmil.microscopy.tile_stream import encode_tiles
+        from radmil.microscopy.tiling import Tiling
+
+        rules, mpp, region = self._tiling_of(row)
         with open_slide(row[self.slide]) as slide:
             tiling = Tiling(slide, rules, mpp, region, self.region_class)
             vectors = None

@@ -17,11 +17,14 @@ from radmil.core.atomic import atomic_path
 from radmil.core.bag import Bag, object_column
 from radmil.core.cache import FeatureCache, cache_folder
 from radmil.core.errors import ExtractionError, InputError
+from radmil.core.findings import Findings
 from radmil.core.fingerprint import fingerprint
 from radmil.core.outcomes import check_outcome
 from radmil.core.patients import patient_ids, require_columns
 from radmil.core.progress import show_progress
 from radmil.extractors.slices import Volumes, volume_of
+from radmil.io.scan_findings import note_scan
+from radmil.io.scans import load_image
 
 if TYPE_CHECKING:
     from radmil.nn.super_resolution import Generator
@@ -130,6 +133,19 @@ class SuperResolution(TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         for at, column in enumerate(self.image_columns):
             upscaled[column] = cells[at :: len(self.image_columns)]
         return upscaled
+
+    def input_columns(self, X: pd.DataFrame) -> list[str]:
+        return self.image_columns
+
+    def inspect_cohort(self, X: pd.DataFrame, training: pd.DataFrame) -> list[str]:
+        self._check(X)
+        if self.weights is not None:
+            self._given_weights()
+        return []
+
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        for column in self.image_columns:
+            note_scan(found, column, load_image(patient[column], volume_of(column, self.volume)))
 
     def quality(self, X: pd.DataFrame) -> pd.DataFrame:
         """How well each scan is restored after downsampling. Give it held-out patients.

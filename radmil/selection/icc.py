@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from radmil.core.bag import object_column
 from radmil.core.errors import InputError
+from radmil.core.findings import Findings
 from radmil.core.fingerprint import fingerprint
 from radmil.core.patients import name_some, require_columns
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
@@ -92,7 +93,8 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> pd.DataFrame:
         self._check_settings()
         template = self._template()
-        readers = [(e, self._second_column(e, template, X)) for e in _extractors_in(template)]
+        readers = self._readers()
+        require_columns(X, [column for _, column in readers if column], "ICCFilter")
         self.extractor_ = clone(template)
         first = self.extractor_.fit_transform(X, y)
         if not all(map(pd.api.types.is_numeric_dtype, first.dtypes)):
@@ -124,6 +126,25 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         check_is_fitted(self)
         return self.extractor_.transform(X)[self.get_feature_names_out()]
+
+    def input_columns(self, X: pd.DataFrame) -> list[str]:
+        """Those that the second reading takes."""
+        pairs = [(each, second) for each, second in self._readers() if second in X.columns]
+        return [column for each, second in pairs for column in (*each.input_columns(X), second)]
+
+    def inspect_cohort(self, X: pd.DataFrame, training: pd.DataFrame) -> Iterator[str]:
+        self._check_settings()
+        for column in (column for _, column in self._readers() if column and X is training):
+            require_columns(X, [column], "ICCFilter")
+            if (count := sum(map(_is_filled, X[column]))) < _FEWEST_PATIENTS:
+                yield _too_few(count, len(X))
+
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        for extractor, column in self._readers():
+            if column and _is_filled(patient.get(column)) and hasattr(extractor, "inspect"):
+                second = Findings(pictures=found.pictures)
+                clone(extractor).set_params(mask=column).inspect(patient, second)
+                found.warnings += [f"With {column}, {doubt}" for doubt in second.warnings]
 
     def agreement(self) -> pd.DataFrame:
         """Each feature's `icc`, and whether it is `kept`."""
@@ -157,7 +178,12 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
                 f"n_perturbed must be {_FEWEST_PATIENTS} or more, not {self.n_perturbed!r}."
             )
 
-    def _second_column(self, extractor: Any, template: Any, X: pd.DataFrame) -> str | None:
+    def _readers(self) -> list[tuple[Any, str | None]]:
+        """Each extractor, and the column of its second masks."""
+        template = self._template()
+        return [(each, self._second_column(each, template)) for each in _extractors_in(template)]
+
+    def _second_column(self, extractor: Any, template: Any) -> str | None:
         mask = _mask_column(extractor)
         if self.second_mask is None:
             return None
@@ -172,7 +198,6 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
                 f"second_mask must give another column for each of {name_some(masks)}, "
                 f"as in {{'{mask}': '{mask}2'}}."
             )
-        require_columns(X, [column], "ICCFilter")
         return column
 
     def _ratings(
@@ -199,11 +224,7 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
             ratings = np.stack([first.iloc[rows], second], axis=1)
             ratings = ratings[~np.isnan(ratings[:, 1]).all(axis=1)]
         if len(ratings) < _FEWEST_PATIENTS:
-            raise InputError(
-                f"An ICC needs {_FEWEST_PATIENTS} training patients with a second mask, and "
-                f"{len(rows)} of these {len(X)} have one. Outline more patients twice, or leave "
-                "second_mask out to perturb the masks instead."
-            )
+            raise InputError(_too_few(len(rows), len(X)))
         return ratings
 
     def _perturbed(
@@ -224,6 +245,14 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
             )
             for row in rows
         ]
+
+
+def _too_few(count: int, total: int) -> str:
+    return (
+        f"An ICC needs {_FEWEST_PATIENTS} training patients with a second mask, and {count} of "
+        f"these {total} have one. Outline more patients twice, or leave second_mask out to "
+        "perturb the masks instead."
+    )
 
 
 def _extractors_in(template: Any) -> Iterator[Any]:

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 import subprocess
@@ -141,8 +142,8 @@ def test_an_interrupted_run_shows_no_results_and_keeps_its_folds(study, radmil_c
     folds = list((out / ".finished-folds").iterdir())
     assert len(folds) == 3
     for file in folds:  # a mark by which to know them again
-        scores, *rest = json.loads(file.read_text())
-        file.write_text(json.dumps([[0.25] * len(scores), *rest]))
+        scores, *rest = json.loads(gzip.decompress(file.read_bytes()))
+        file.write_bytes(gzip.compress(json.dumps([[0.25] * len(scores), *rest]).encode()))
     radmil_command("run", study, "-o", out, "-j1")
     assert set(pd.read_csv(out / "predictions.csv")["score"]) == {0.25}
 
