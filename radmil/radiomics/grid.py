@@ -3,6 +3,7 @@
 Arrays are (z, y, x), and a 2-D image is one slice. SimpleITK's own order is (x, y, z).
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -33,7 +34,7 @@ class Grid:
     """PyRadiomics' corner-aligned grid for one scan, from which crops are cut."""
 
     def __init__(self, image: sitk.Image, mask: sitk.Image, settings: ScanSettings) -> None:
-        self._image, self._settings = image, settings
+        self._image, self._mask, self._settings = image, mask, settings
         self.is_2d = image.GetDimension() == 2
         self._old_spacing = self._zyx(image.GetSpacing())
         old_mask = as_volume(mask)
@@ -54,11 +55,14 @@ class Grid:
             pad = settings.pad if resample or settings.pre_crop else max(self.shape)
             self.tumor_box = widened(box, np.full(3, pad), self.shape)
         self._require_room(self.tumor_box)
-        self._tumor = self.mask_in(mask, self.tumor_box)
         if settings.cast_to_float and as_volume(image).dtype.kind != "f":
             self._image = sitk.Cast(image, sitk.sitkFloat32)
         if settings.normalize:
             self._image = _normalized(self._image, settings)
+
+    @functools.cached_property
+    def _tumor(self) -> np.ndarray:
+        return self.mask_in(self._mask, self.tumor_box)
 
     def box_for(self, reach_mm: float) -> Box:
         """The tumour's crop, widened by a region's reach rounded up to a multiple of 5 mm."""
