@@ -10,10 +10,16 @@ import pandas as pd
 
 from radmil.core.bag import Bag
 from radmil.core.errors import InputError
+from radmil.core.findings import Findings
 from radmil.core.plugin_params import PluginParamsMixin
 from radmil.extractors.multiphoton_base import MultiphotonExtractor
 from radmil.microscopy.multiphoton import Channel, Field, positive_number, sources_in
-from radmil.microscopy.multiphoton_tiles import check_aligned, cut_tiles, to_eight_bits, white_level
+from radmil.microscopy.multiphoton_tiles import (
+    check_aligned,
+    cut_tiles,
+    to_sixteen_bits,
+    white_level,
+)
 from radmil.nn.encoder_lookup import encoder_identity, resolve_encoder
 
 _MODALITIES = ("tpef", "shg")
@@ -24,7 +30,7 @@ class PairedTiles(PluginParamsMixin, MultiphotonExtractor):
     """Two bags a patient, TPEF then SHG, whose row k shows the same place in both.
 
     The columns are named after `tpef` and `shg`, or `{column}_tpef` and `{column}_shg` when those
-    are the same. A bag holds grey uint8 tiles of shape (n, out_px, out_px), or their vectors.
+    are the same. A bag holds grey uint16 tiles of shape (n, out_px, out_px), or their vectors.
 
     Parameters
     ----------
@@ -44,9 +50,8 @@ class PairedTiles(PluginParamsMixin, MultiphotonExtractor):
     tile_px, out_px : int
         A tile's edge in resampled pixels, and the edge to which it is then resized.
     white : float or (tpef, shg), optional
-        The grey level that becomes 255. By default, the top of the detector's range: 255 in 8-bit
-        files, and otherwise the declared depth or the fewest of 8, 12, 14 and 16 bits that hold
-        all of this patient's values.
+        The grey level that becomes 65,535. By default, the top of the depth that the file
+        declares, or else 255 for 8-bit files, 65,535 for deeper ones and 1 for floats.
     axes : str, optional
         The files' axes, such as "CYX" or "CTYX", where they do not say or are wrong.
     project : "mean" or "max", optional
@@ -111,31 +116,32 @@ class PairedTiles(PluginParamsMixin, MultiphotonExtractor):
             "encoder": None if self.encoder is None else encoder_identity(self.encoder),
         }
 
+    def bag_names(self) -> list[str]:
+        """The names of the two bag columns, TPEF's first."""
+        if self.tpef == self.shg:
+            return [f"{self.tpef}_{modality}" for modality in _MODALITIES]
+        return [self.tpef, self.shg]
+
     def extract(self, patient: pd.Series) -> dict[str, Bag]:
         tiles: tuple[list[np.ndarray], ...] = ([], [])
-        depths: tuple[list[tuple[np.dtype, int | None]], ...] = ([], [])
-        brightest: dict[np.dtype, float] = {}
         places = []
         for position, pair in enumerate(self._pairs_of(patient)):
-            for side, field in enumerate(pair):
+            for kept, field, white in zip(tiles, pair, self._given_whites(), strict=True):
                 pixels = field.resampled(self.target_mpp).pixels
                 cut, corners = cut_tiles(pixels, self.tile_px, self.out_px)
-                tiles[side].append(cut)
-                depths[side].append((field.stored, field.bits))
-                brightest[field.stored] = max(brightest.get(field.stored, 0), field.pixels.max())
+                kept.append(to_sixteen_bits(cut, white or white_level(field)))
             x_um, y_um = corners.T * float(self.target_mpp)
             places.append(pd.DataFrame({"slide": position, "x_um": x_um, "y_um": y_um}))
         coords = pd.concat(places, ignore_index=True)
-        one_column = self.tpef == self.shg
-        names = [f"{self.tpef}_{m}" for m in _MODALITIES] if one_column else [self.tpef, self.shg]
-        bags = {}
-        for side, given in enumerate(self._given_whites()):
-            whites = [
-                given or white_level(stored, bits, float(brightest[stored]))
-                for stored, bits in depths[side]
-            ]
-            bags[names[side]] = self._bag(to_eight_bits(tiles[side], whites), coords, side)
-        return bags
+        return {
+            name: self._bag(np.concatenate(tiles[side]), coords, side)
+            for side, name in enumerate(self.bag_names())
+        }
+
+    def inspect(self, patient: pd.Series, found: Findings) -> None:
+        for number, (tpef, shg) in enumerate(self._pairs_of(patient), start=1):
+            self._note(found, self.tpef, tpef, f"{self.tpef}: TPEF, field {number}")
+            self._note(found, self.shg, shg, f"{self.shg}: SHG, field {number}")
 
     def _bag(self, tiles: np.ndarray, coords: pd.DataFrame, side: int) -> Bag:
         info = {"tile_um": self.tile_px * self.target_mpp, "modality": _MODALITIES[side]}

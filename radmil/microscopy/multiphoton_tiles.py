@@ -1,6 +1,5 @@
-"""Cutting multiphoton fields into tiles, and bringing those to 8 bits."""
+"""Cutting multiphoton fields into tiles, and bringing those to one scale."""
 
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -9,7 +8,7 @@ from PIL import Image
 from radmil.core.errors import InputError
 from radmil.microscopy.multiphoton import SAME_PIXEL_SIZE, Field
 
-_DETECTOR_BITS = (8, 12, 14, 16, 32)
+_WHITE = 2**16 - 1
 
 
 def check_aligned(tpef: Field, shg: Field) -> None:
@@ -43,23 +42,28 @@ def cut_tiles(pixels: np.ndarray, tile_px: int, out_px: int) -> tuple[np.ndarray
     return tiles, np.array(corners)[:, ::-1]
 
 
-def white_level(stored: np.dtype, bits: int | None, brightest: float) -> float:
-    """The top of the detector's range. Most 16-bit files come from detectors with fewer bits."""
+def white_level(field: Field) -> float:
+    """The top of the range that the file declares, or else of its type.
+
+    It never follows the pixels, or a dim patient would be scaled unlike the others.
+    """
+    stored, brightest = field.stored, float(field.pixels.max())
     if stored.itemsize == 1:
         return 255.0
-    if stored.kind == "f" and brightest <= 1:
-        return 1.0
-    # Writers often declare the type's own depth, which says nothing of the detector.
-    declared = [bits] if bits and bits < 8 * stored.itemsize else []
-    tops = (2.0**depth - 1 for depth in (*declared, *_DETECTOR_BITS))
-    return next((top for top in tops if top >= brightest), brightest)
+    if stored.kind == "f":
+        white = 1.0
+    elif field.bits and field.bits < 8 * stored.itemsize:
+        white = 2.0**field.bits - 1
+    else:
+        white = float(min(np.iinfo(stored).max, _WHITE))
+    if brightest > white:
+        raise InputError(
+            f"{field.name} has {stored} values up to {brightest:g}, above its presumed range of "
+            f"{white:g}. Give the top of the detector's range with white=, such as white=4095."
+        )
+    return white
 
 
-def to_eight_bits(fields: Sequence[np.ndarray], whites: Sequence[float]) -> np.ndarray:
-    """The tiles of several fields in one array, each field's white level becoming 255."""
-    return np.concatenate(
-        [
-            np.clip(np.rint(tiles * (255 / white)), 0, 255).astype(np.uint8)
-            for tiles, white in zip(fields, whites, strict=True)
-        ]
-    )
+def to_sixteen_bits(tiles: np.ndarray, white: float) -> np.ndarray:
+    """`white` becomes 65,535. Eight bits would leave 16 greys of 12-bit values in a 16-bit file."""
+    return np.clip(np.rint(tiles * (_WHITE / white)), 0, _WHITE).astype(np.uint16)

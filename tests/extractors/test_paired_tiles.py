@@ -33,8 +33,8 @@ def test_the_papers_tiles_equal_torchvisions():
     bag = table["a"].iloc[0]
     padded = np.stack(np.hsplit(np.pad(image, ((0, 0), (0, 424))), 2))
     expected = resize(torch.tensor(padded, dtype=torch.float32), [224, 224]).numpy()
-    np.testing.assert_allclose(bag.instances, expected, atol=0.51)
-    assert bag.instances.dtype == np.uint8
+    np.testing.assert_allclose(bag.instances, expected * 257, atol=1)
+    assert bag.instances.dtype == np.uint16
     assert bag.info["tile_um"] == pytest.approx(425.1, abs=0.1)
     assert bag.coords["x_um"].tolist() == pytest.approx([0, 425.1], abs=0.1)
 
@@ -45,7 +45,7 @@ def test_coordinates_put_every_field_together_again(shapes):
     for bag, originals in zip(bags(*fields, cache=False), fields, strict=True):
         canvas = np.zeros((len(shapes), 64, 96), np.uint8)
         for tile, (field, x, y) in zip(bag.instances, bag.coords.to_numpy(int), strict=True):
-            canvas[field, y : y + 32, x : x + 32] = tile
+            canvas[field, y : y + 32, x : x + 32] = tile // 257
         for rebuilt, original in zip(canvas, originals, strict=True):
             assert np.array_equal(rebuilt[: len(original), : original.shape[1]], original)
             assert rebuilt.sum() == original.sum()
@@ -69,20 +69,24 @@ def test_magnifications_meet_at_one_pixel_size():
     assert np.array_equal(coarse.instances, fine.instances)
 
 
-def test_scaling_is_one_patients_own():
-    twelve_bit = [np.rint(image * (4095 / 255)).astype(np.uint16) for image in (TPEF, SHG)]
-    X = cohort(a=[twelve_bit[0], TPEF * np.uint16(257)], b=[twelve_bit[1], SHG * np.uint16(257)])
-    table = PairedTiles("a", "b", cache=False, **SMALL).fit_transform(X)
-    for bag in table["b"]:
-        assert np.array_equal(bag.instances[0], SHG[:32, :32])
+def test_a_dim_patient_is_scaled_like_the_others_and_loses_no_levels():
+    levels = [SHG[:32, :32] * np.uint16(gain) for gain in (1, 16, 64, 257)]
+    X = cohort(a=levels, b=[image.copy() for image in levels])
+    for rows in (X, X[:1]):
+        table = PairedTiles("a", "b", cache=False, **SMALL).fit_transform(rows)
+        assert np.array_equal([bag.instances[0] for bag in table["b"]], levels[: len(rows)])
 
 
-def test_a_dim_field_stays_dim_unless_white_is_given():
-    fields = [np.full((32, 32), level, np.uint16) for level in (65535, 2570)]
-    copies = [field.copy() for field in fields]
-    assert bags(fields, copies)[0].instances[:, 0, 0].tolist() == [255, 10]
-    tpef, shg = bags(fields, copies, white=(2570, 12850))
-    assert (tpef.instances[1, 0, 0], shg.instances[1, 0, 0]) == (255, 51)
+def test_white_or_a_declared_depth_sets_the_scale(tmp_path):
+    field, path = np.full((32, 32), 819, np.uint16), tmp_path / "twelve.ome.tif"
+    tpef, shg = bags(field, field.copy(), white=(819, 4095))
+    assert (tpef.instances[0, 0, 0], shg.instances[0, 0, 0]) == (65535, 65535 / 5)
+    tifffile.imwrite(path, field, metadata={"SignificantBits": 12})
+    assert bags(field, path)[1].instances[0, 0, 0] == 65535 / 5
+    assert bags(field, np.full((32, 32), 0.2))[1].instances[0, 0, 0] == 65535 / 5
+    tifffile.imwrite(path, field * 6, metadata={"SignificantBits": 12})
+    with pytest.raises(InputError, match=r"up to 4914.*white="):
+        bags(field, path)
 
 
 def test_an_encoder_gives_the_tiles_vectors():
@@ -106,6 +110,7 @@ def test_an_encoder_gives_the_tiles_vectors():
         (SHG, {"mpp": "um"}, "needs the column 'um'"),
         (SHG, {"channels": "green"}, "channels must"),
         (SHG, {"tile_px": 0}, "tile_px must"),
+        (SHG.astype(float), {}, "up to 255.*white="),
         (SHG, {"white": -1}, "white must"),
         (SHG, {"project": "sum"}, "project must"),
     ],
