@@ -13,6 +13,10 @@ from radmil.core.errors import InputError, did_you_mean
 DEMOS = {
     "rings": ("make_ring_cohort", "scans whose signal lies in the ring around the tumour"),
     "hibrid": ("make_slide_cohort", "slides with a planted high-risk region"),
+    "mpmrecnet": (
+        "make_multiphoton_cohort",
+        "multiphoton fields whose label needs both modalities",
+    ),
     "rectal-pni": ("make_rectal_cohort", "two-sequence scans with clinical variables"),
 }
 """Each demo's function in `radmil.datasets`, which writes a study.yaml, and what it draws."""

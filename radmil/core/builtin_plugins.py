@@ -54,6 +54,7 @@ BUILTIN_PLUGINS = {
     "study": {
         "fiber_baseline": "radmil.studies.fiber_study:fiber_baseline",
         "hibrid": "radmil.studies.hibrid_study:hibrid",
+        "mpmrecnet": "radmil.studies.mpmrecnet_study:mpmrecnet",
         "peritumoral_radiomics": "radmil.studies.peritumoral:peritumoral_radiomics",
         "rectal_pni": "radmil.studies.rectal:rectal_pni",
         "slice_mil": "radmil.studies.rectal_slices:slice_mil",

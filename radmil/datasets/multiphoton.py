@@ -14,6 +14,29 @@ from radmil.io.cohort import read_cohort
 
 _FIELD_UM = 512 * 0.8303  # one of PairedTiles' tiles
 _SMALLEST_SIZE = 96
+_STUDY = """\
+# A synthetic cohort. The label is 1 where cells are crowded (TPEF) and fibres are dense (SHG).
+# The small untrained encoder and brief training keep this quick: for a study, keep tpef and shg.
+cohort: cohort.csv
+outcome: label
+validation: {holdout: 0.4}
+covariates: [cea, age]
+baselines: false
+models:
+  mpmrecnet:
+    - mpmrecnet: &network
+        tpef: tpef
+        shg: shg
+        encoder: {test_resnet: {weights: random, input_px: 32}}
+        aggregator: {cross_modal: {hidden: 32}}
+        tile_px: 256
+        out_px: 32
+        batch_size: 4
+        epochs: [2, 2, 8]
+        lr: 0.002
+  nomogram: [mpmrecnet: {<<: *network, clinical: [cea, age], cv: 2}]
+  fibres: [fiber_baseline: {shg: shg, classifier: svm, target_mpp: null}]
+"""
 
 
 def make_multiphoton_cohort(
@@ -24,11 +47,12 @@ def make_multiphoton_cohort(
     size: int = 192,
     random_state: int | None = 0,
 ) -> pd.DataFrame:
-    """Write synthetic TPEF and SHG fields and `cohort.csv`, and give the cohort.
+    """Write synthetic TPEF and SHG fields, `cohort.csv` and `study.yaml`; give the cohort.
 
     Half the patients have `label` 1: their TPEF shows crowded cells *and* their SHG shows dense,
     aligned fibres. Each of the others has just one of the two signs, so one modality alone can
-    reach an AUC of 0.75, and both together 1.
+    reach an AUC of 0.75, and both together 1. `cea` tends to be higher with label 1, and `age`
+    says nothing.
 
     Parameters
     ----------
@@ -58,8 +82,13 @@ def make_multiphoton_cohort(
                     tifffile.imwrite(partial, draw(sign, size, rng), ome=True, metadata=scale)
             row[modality] = ";".join(names)
         rows.append(row)
+    table = pd.DataFrame(rows)
+    table["cea"] = rng.normal(5 + 1.5 * table["label"]).round(1)
+    table["age"] = rng.integers(45, 80, n_patients)
     with atomic_path(folder / "cohort.csv") as partial:
-        pd.DataFrame(rows).to_csv(partial, index=False)
+        table.to_csv(partial, index=False)
+    with atomic_path(folder / "study.yaml") as partial:
+        partial.write_text(_STUDY, encoding="utf-8")
     return read_cohort(folder / "cohort.csv")
 
 

@@ -6,6 +6,7 @@ from .inner_choice import InnerChoice as InnerChoice
 from .mil_classifier import MILClassifier as MILClassifier
 from .mil_regressor import MILRegressor as MILRegressor
 from .mil_survival import MILSurvival as MILSurvival
+from .modalities import explain_modalities as explain_modalities
 from .nomogram import Nomogram as Nomogram
 from .signature import Signature as Signature
 from .tuned import TunedClassifier as TunedClassifier

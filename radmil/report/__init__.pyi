@@ -8,6 +8,10 @@ from .feature_plots import plot_lasso_path as plot_lasso_path
 from .feature_plots import plot_selection_frequency as plot_selection_frequency
 from .flow_plot import plot_patient_flow as plot_patient_flow
 from .forest_plot import plot_forest as plot_forest
+from .modality_plots import plot_embedding as plot_embedding
+from .modality_plots import plot_modality_weights as plot_modality_weights
+from .modality_plots import plot_prediction_flow as plot_prediction_flow
+from .modality_plots import umap_layout as umap_layout
 from .nomogram_plot import plot_nomogram as plot_nomogram
 from .options import check_columns as check_columns
 from .prediction_plots import plot_calibration as plot_calibration

@@ -8,6 +8,7 @@ import pandas as pd
 from radmil.core.errors import RadmilError
 from radmil.report.content import Section
 from radmil.report.held_out import HeldOut, cohort_title
+from radmil.report.modality_parts import modality_sections
 from radmil.report.model_parts import steps_of
 from radmil.report.scan_pictures import scan_sections
 from radmil.report.slide_parts import slide_sections
@@ -25,7 +26,8 @@ def contributed_sections(cohorts: list[HeldOut], foremost: str) -> list[Section]
     cohort = next((cohort for cohort in cohorts if cohort.name != "cv"), cohorts[0])
     who = cohort_title("training" if cohort.name == "cv" else cohort.name)
     models, sections = cohort.result.models, {}
-    for name in dict.fromkeys([foremost, *reversed(models)]):
+    names = list(dict.fromkeys([foremost, *reversed(models)]))
+    for name in names:
         steps = steps_of(models[name])
         own = [step.report_sections for step in steps if hasattr(step, "report_sections")]
         for contribute in [*CONTRIBUTORS, *own]:
@@ -37,4 +39,4 @@ def contributed_sections(cohorts: list[HeldOut], foremost: str) -> list[Section]
                 if section.title not in sections:
                     title = f"{section.title}: {name} ({who[0].lower()}{who[1:]})"
                     sections[section.title] = Section(title, section.parts)
-    return list(sections.values())
+    return [*sections.values(), *modality_sections(cohorts, names)]

@@ -13,6 +13,7 @@ from radmil.report.content import Figure, Part, Table
 from radmil.report.forest_plot import forest_size, plot_forest
 from radmil.report.held_out import MEASURES, HeldOut
 from radmil.report.options import Options
+from radmil.report.subgroup_rates import subgroup_rates
 from radmil.report.wording import p_value
 from radmil.stats.categories import MOST_LEVELS, as_categories, as_groups
 
@@ -83,7 +84,10 @@ def subgroup_parts(cohort: HeldOut, options: Options) -> list[Part]:
     figure, _ = forest_parts(name, tables[options.model], measure, caption, **look)
     shown = {model: ratio_table(table, measure) for model, table in tables.items()}
     table = pd.concat(shown, names=["Model"]).reset_index(level=0).reset_index(drop=True)
-    return [figure, Table(name, table, cohort.caption(f"{measure} within subgroups."))]
+    parts: list[Part] = [figure, Table(name, table, cohort.caption(f"{measure} within subgroups."))]
+    if result.positive is not None:
+        parts.append(subgroup_rates(cohort, subgroups, options.model))
+    return parts
 
 
 def adjusted_parts(cohort: HeldOut, options: Options, effect: pd.Series) -> list[Part]:

@@ -124,6 +124,8 @@ def microscopy_cases(folder, encoder):
     )
     tiles = create("paired_tiles", tpef="tpef", shg="shg", encoder=encoder, tile_px=48, out_px=32)
     yield ["paired_tiles"], make_pipeline(tiles, "summary_stats", "svm"), X, y
+    small = {"encoder": encoder, "out_px": 32, "epochs": 1, "aggregator__hidden": 8}
+    yield ["mpmrecnet"], create("mpmrecnet", tpef="tpef", shg="shg", **small), X, y
     X = datasets.make_slide_cohort(folder / "slides", 6, tiles_across=2)
     aggregator = {"transformer": {"hidden": 8, "heads": 2}}
     study = create("hibrid", slide="slide", aggregator=aggregator, epochs=1)
