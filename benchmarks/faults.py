@@ -12,7 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
+from multiprocessing import get_context, set_forkserver_preload
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,25 @@ import yaml
 
 import radmil
 from benchmarks.harness import options, print_table
+from radmil.cli.main import main
 
+FAILURES = ("files lost", "wrong tables at the kill", "changed results")
 _POLL_SECONDS = 0.005
+# Commands start from a process that has imported these, so that kills land in real work.
+_PRELOADED = [
+    *(
+        "radmil.cli.main",
+        "radmil.cli.study",
+        "radmil.evaluation.evaluate",
+        "radmil.report.document",
+    ),
+    *(
+        "radmil.radiomics.engine",
+        "radmil.heads.mil_classifier",
+        "radmil.nn.mil_network",
+        "torch._dynamo",
+    ),
+]
 
 
 def start(command, study, folder, *more, **popen):
@@ -80,47 +98,66 @@ def _study(folder, content):
     return folder / "study.yaml"
 
 
-def kills(command, study, count, jobs):
-    folder = study.parent / "attempt"
-    process = start(command, study, folder, jobs)
-    wait_for_work(process, folder)
+def _command_line(command, study, folder):
+    os.setsid()
+    os.environ["RADMIL_CACHE"] = str(folder / "cache")
+    with (folder.parent / "log").open("w") as sys.stdout, redirect_stderr(sys.stdout):
+        main([command, str(study), "-o", str(folder / "out"), "-j1"])
+
+
+def kills(command, study, count):
+    folder, log = study.parent / "attempt", study.parent / "log"
+
+    def launch():
+        process = get_context("forkserver").Process(
+            None, _command_line, args=(command, study, folder)
+        )
+        process.start()
+        return process
+
+    process = launch()
+    while process.is_alive() and not folder.exists():
+        time.sleep(_POLL_SECONDS)
     began = time.monotonic()
-    if (said := process.communicate()[1]) and process.returncode:
-        sys.exit(said)
+    process.join()
     seconds, expected = time.monotonic() - began, tables_in(folder)
-    tally = dict.fromkeys(["finished files kept", "lost", "wrong tables at kill", "changed"], 0)
-    rng, hits = np.random.default_rng(0), 0
-    while hits < count:
+    tally = dict.fromkeys(["kills", "with work done", "files kept", *FAILURES], 0)
+    rng = np.random.default_rng(0)
+    while tally["kills"] < count:
+        if process.exitcode and not expected:
+            sys.exit(log.read_text())
         shutil.rmtree(folder)
-        process = start(command, study, folder, jobs)
-        wait_for_work(process, folder)  # a kill while Python is still importing proves little
-        time.sleep(rng.uniform(0, seconds))
-        kill(process)
-        if process.returncode == 0:
+        process = launch()
+        process.join(rng.uniform(0, seconds))
+        process.kill()
+        process.join()
+        if process.exitcode == 0:
             continue
-        hits += 1
+        if process.exitcode != -signal.SIGKILL:
+            sys.exit(log.read_text())
         before, shown = finished_work(folder), tables_in(folder)
-        tally["wrong tables at kill"] += any(shown[name] != expected[name] for name in shown)
-        after, process = dict(before), start(command, study, folder, jobs)
-        while process.poll() is None:
+        after, process = dict(before), launch()
+        while process.is_alive():
             after |= finished_work(folder)  # the folds' files go when the run ends
-            time.sleep(10 * _POLL_SECONDS)
-        said = process.communicate()[1]
-        has_ended = process.returncode == 0 or (shown == expected and "already holds" in said)
-        lost = sum(after[p] != before[p] or not (p.exists() or "out" in p.parts) for p in before)
-        tally["lost"] += lost
-        tally["finished files kept"] += len(before) - lost
-        tally["changed"] += not has_ended or tables_in(folder) != expected
-    return {"command": f"radmil {command} {jobs}", "kills": hits, **tally}
+            process.join(10 * _POLL_SECONDS)
+        has_ended = not process.exitcode or (shown == expected and "already" in log.read_text())
+        lost = sum(after[p] != before[p] or not (p.exists() or p.suffix == ".gz") for p in before)
+        tally["kills"] += 1
+        tally["with work done"] += bool(before)
+        tally["files kept"] += len(before) - lost
+        tally["files lost"] += lost
+        tally["wrong tables at the kill"] += any(shown[name] != expected[name] for name in shown)
+        tally["changed results"] += not has_ended or tables_in(folder) != expected
+        print(command, tally, file=sys.stderr)
+    return {"command": f"radmil {command}", **tally}
 
 
 if __name__ == "__main__":
-    parts = {"extraction": ("extract", ring_study, "-j2"), "training": ("run", bag_study, "-j1")}
+    parts = {"extraction": ("extract", ring_study), "training": ("run", bag_study)}
     chosen, rows = options(__doc__, list(parts)), []
-    for command, make_study, jobs in (parts[part] for part in chosen.parts):
+    set_forkserver_preload(_PRELOADED)
+    for command, make_study in (parts[part] for part in chosen.parts):
         with tempfile.TemporaryDirectory() as scratch:
-            rows.append(
-                kills(command, make_study(Path(scratch), 24), 1 if chosen.quick else 20, jobs)
-            )
+            rows.append(kills(command, make_study(Path(scratch), 24), 1 if chosen.quick else 20))
     print_table(rows)
-    sys.exit(any(row["lost"] or row["changed"] or row["wrong tables at kill"] for row in rows))
+    sys.exit(any(row[failure] for row in rows for failure in FAILURES))

@@ -8,7 +8,7 @@ import typer
 
 from radmil.cli.options import Jobs, Overwrite, job_count
 from radmil.cli.output import OutputFolder
-from radmil.cli.run import show_summary
+from radmil.cli.run import naming_positive, show_summary
 from radmil.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def predict(
     from radmil.cli.study import outcome_in
     from radmil.core.patients import require_columns
     from radmil.evaluation import new_patients
+    from radmil.evaluation.scoring import decision_rule
     from radmil.io.cohort import read_cohort
     from radmil.io.table_output import write_table
     from radmil.persistence.model_file import load
@@ -59,16 +60,19 @@ def predict(
     ]
     folder = OutputFolder(place, [glob.escape(table), *others])
     folder.claim(overwrite)
+    positive = decision_rule(model)[0].positive
     with parallel_config(n_jobs=job_count(jobs, [model])), folder.publishing() as draft:
-        write_table(new_patients.predict(model, cohort), draft / table)
+        write_table(naming_positive(new_patients.predict(model, cohort), positive), draft / table)
         if (known := _with_outcomes(cohort, columns, model)) is not None:
             y = outcome_in(known, columns, cohort_file.name)
             result = new_patients.validate(model, known, y, model_file.stem)
             result.record["patients_without_outcome"] = len(cohort) - len(known)
             show_summary(result)
-            write_table(result.summary, draft / f"{prefix}summary.csv")
+            write_table(naming_positive(result.summary, positive), draft / f"{prefix}summary.csv")
             result.write_report(draft / f"{prefix}report.html")
     typer.echo(f"Scores for {len(cohort)} patients are in '{place / table}'.")
+    if known is None and positive is not None:
+        typer.echo(f"The positive class is {positive!r}.")
     if known is not None:
         typer.echo(f"Open '{place / f'{prefix}report.html'}'.")
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,8 @@ from radmil.cli.output import OutputFolder, file_stems
 from radmil.core.errors import RadmilError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from radmil.cli.study import Study
     from radmil.evaluation.result import Evaluation
 
@@ -61,6 +63,11 @@ def show_summary(result: "Evaluation") -> None:
     if result.positive is not None:
         typer.echo(f"The positive class is {result.positive!r}.")
     typer.echo(f"On held-out patients:\n{result.metrics.round(3).to_string()}")
+
+
+def naming_positive(table: "pd.DataFrame", positive: Any) -> "pd.DataFrame":
+    """A table that is passed on alone must still say whose probability a score is."""
+    return table if positive is None else table.assign(positive_class=positive)
 
 
 def _check_first(study: "Study", jobs: int | None) -> None:
@@ -113,8 +120,8 @@ def _write_results(result: "Evaluation", study: "Study", folder: Path) -> list[s
             save(result.models[name], folder / "models" / f"{stem}.radmil")
         except RadmilError as error:
             unsaved.append(f"The model '{name}' was not saved. {error}")
-    write_table(result.summary, folder / "summary.csv")
-    write_table(result.predictions, folder / "predictions.csv")
+    write_table(naming_positive(result.summary, result.positive), folder / "summary.csv")
+    write_table(naming_positive(result.predictions, result.positive), folder / "predictions.csv")
     write_table(result.selected, folder / "selected_features.csv")
     record = {**result.record, "thresholds": result.thresholds}
     (folder / "record.json").write_text(json.dumps(record, indent=2), encoding="utf-8")

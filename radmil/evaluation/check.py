@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from radmil.core.errors import RadmilError
+from radmil.core.errors import InputError, RadmilError
 from radmil.core.outcomes import event_and_time, is_survival, outcome_kind
 from radmil.core.patients import patient_ids, require_columns
 from radmil.evaluation.check_patients import Seen, inspect_patients
@@ -64,6 +64,8 @@ def check(
         Problems found beforehand, to be listed with the rest.
     """
     models, problems = named_models(model, random_state), list(known)
+    if "training" in (external or {}):
+        raise InputError("An external cohort cannot be called 'training'. Give it another name.")
     pairs = {"training": (X, y)} | {
         str(name): tuple(pair) if isinstance(pair, tuple | list) else (pair, None)
         for name, pair in (external or {}).items()

@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
-from joblib import delayed
 from PIL import Image
 
 from radmil.core.bag import object_column
 from radmil.core.cache import FeatureCache, cache_folder
+from radmil.core.code_identity import code_identity
 from radmil.core.errors import RadmilError
 from radmil.core.findings import Findings
 from radmil.core.fingerprint import fingerprint
 from radmil.core.progress import show_progress
 from radmil.core.version import __version__
+from radmil.core.workers import delayed
 from radmil.evaluation.check_result import Level
 from radmil.evaluation.duplicates import Row, rows_of
 from radmil.evaluation.readers import Reader, file_columns, paths_in
@@ -87,7 +88,13 @@ def inspect_patients(
 
 def _settings_of(readers: list[Reader]) -> str:
     recipes = [
-        [describe(r.step), r.is_first, getattr(r.step, "cache_identity", tuple)()] for r in readers
+        [
+            code_identity(type(r.step)),
+            describe(r.step),
+            r.is_first,
+            getattr(r.step, "cache_identity", tuple)(),
+        ]
+        for r in readers
     ]
     return fingerprint([__version__, recipes], folders=False)
 

@@ -86,7 +86,8 @@ def _readers(value: Any, is_first: bool) -> Iterator[Reader]:
             yield from _readers(item, is_first)
     elif isinstance(getattr(value, "param_grid", None), Mapping | list):
         for candidate in itertools.islice(ParameterGrid(value.param_grid), _MOST_CANDIDATES):
-            yield from _readers(clone(value.estimator).set_params(**candidate), is_first)
+            tried = clone(value.estimator).set_params(**clone(candidate, safe=False))
+            yield from _readers(tried, is_first)
     elif hasattr(value, "get_params") and not isinstance(value, type):
         inner = list(_readers(list(_resolved_params(value)), is_first))
         has_hook = any(hasattr(value, name) for name in ("input_columns", "inspect_cohort"))

@@ -39,7 +39,7 @@ def note_masks(
     grids = [volume, *(in_three_axes(mask) for _, mask in masks)]
     scan, *outlines = (as_slices(sitk.GetArrayViewFromImage(g), volume, across) for g in grids)
     name, count = masks[0][0], int(np.count_nonzero(sitk.GetArrayViewFromImage(grids[1])))
-    found.measure(f"{name}: voxels", count)
+    found.measure(f"{column}: voxels in {name}", count)
     if count < _SMALLEST_MASK_VOXELS:
         found.warnings.append(
             f"{name}: the mask covers only {count} voxels of {column}. Check the outline."

@@ -52,5 +52,10 @@ def read_yaml(path: str | os.PathLike[str]) -> Any:
         return yaml.load(Path(path).read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"'{path}' cannot be read: {error.strerror}.") from None
+    except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
+        raise InputError(
+            f"'{path}' is not usable YAML: {error}\nCheck that line for tabs or no-break spaces, "
+            "which look like plain spaces, and for stray marks such as ```."
+        ) from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"'{path}' is not usable YAML: {error}") from None

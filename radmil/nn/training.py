@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import time
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -224,6 +225,9 @@ class _Checkpoint:
         if self.interval is None:
             return None
         try:
+            with zipfile.ZipFile(self.path) as archive:  # torch writes checksums, but ignores them
+                if archive.testzip() is not None:
+                    return None
             return torch.load(self.path, map_location="cpu", weights_only=True)
         except Exception:  # absent or damaged, which torch reports in many ways: start afresh
             return None

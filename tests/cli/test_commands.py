@@ -176,6 +176,12 @@ def test_survival_with_groups_holdout_and_an_external_cohort(study, radmil_comma
 def test_a_bare_no_can_be_the_positive_class(study, radmil_command):
     study.write_text(f"{STUDY}positive: no")
     assert "class is 'no'" in radmil_command("run", study, "-o", study.parent / "out", "-j1")
+    out = study.parent / "out"
+    radmil_command(
+        "predict", out / "models/one.radmil", study.parent / "north.csv", "-o", out / "p"
+    )
+    for name in ("summary", "predictions", "p/summary", "p/predictions"):
+        assert set(pd.read_csv(out / f"{name}.csv")["positive_class"]) == {"no"}
 
 
 @pytest.mark.parametrize(
@@ -196,6 +202,7 @@ def test_a_bare_no_can_be_the_positive_class(study, radmil_command):
         ("baselines: false", "landmarks: [3]", "needs a survival outcome"),
         ("baselines: false", "title: " + "[" * 50 + "]" * 50, "nested"),
         (STUDY, "", "key: value"),
+        ("outcome: ill", "outcome:\u00a0ill", "no-break spaces"),
     ],
 )
 def test_faults_in_the_study_file_are_named(study, radmil_command, old, new, message):

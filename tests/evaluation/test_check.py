@@ -69,7 +69,7 @@ def test_a_sound_cohort_passes_and_is_measured(cohort):
     assert result.ok and list(told(result, "warning")) == [""]
     assert "4 with the outcome 'yes'. The positive class is 'yes'" in str(result)
     first = result.measures.loc[("training", "a")]
-    assert (first["t2_mask: voxels"], first["t2: grey levels"]) == (216, 10)
+    assert (first["t2: voxels in t2_mask"], first["t2: grey levels"]) == (216, 10)
 
 
 def test_every_patients_problem_is_listed_at_once(cohort):

@@ -122,6 +122,13 @@ def test_no_patient_is_taken_for_a_title_or_a_note(read, text, ids):
     assert list(read(text).index) == ids
 
 
+def test_ten_thousand_rows(read):
+    rows = (f"{number:05d};img\\{'abc'[number % 3]}.nii.gz;{number},5" for number in range(10_000))
+    cohort = read("\n".join(["id;scan;psa", *rows]))
+    assert (cohort.index[7], cohort["scan"].nunique()) == ("00007", 3)
+    np.testing.assert_array_equal(cohort["psa"], np.arange(10_000) + 0.5)
+
+
 def test_words_codes_and_truth_values(read):
     cohort = read(
         "id,drug,gene,site,ok,er\n1,None,AA,01,TRUE,+\n2,x,Aa,02,false,-\n3,NA,aa,10,True,-"

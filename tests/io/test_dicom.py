@@ -78,11 +78,10 @@ def test_rtstruct_equals_its_nifti_twin(volumes):
         (["dicom_seg/ct-3slice", "dicom_seg/liver.dcm"], [None, "dicom_seg/liver_seg.nrrd"]),
     ],
 )
-def test_dicom_routes_give_the_features_of_their_twins(volumes, dicom, twin):
+@pytest.mark.parametrize("params", [{"imageType": {"Original": {}}}, None], ids=["native", "1 mm"])
+def test_dicom_routes_give_the_features_of_their_twins(volumes, dicom, twin, params):
     rows = [[str(volumes / path) for path in dicom]]
     rows.append([str(volumes / path) if path else read_with_itk(rows[0][0]) for path in twin])
-    # No resampling: one twin is stored as floats, and PyRadiomics truncates resampled integers.
-    params = {"imageType": {"Original": {}}}
     step = Radiomics("scan", mask="mask", params=params, rings_mm=[3], cache=False)
     features = step.fit_transform(pd.DataFrame(rows, columns=["scan", "mask"]))
     np.testing.assert_allclose(features.iloc[0], features.iloc[1], rtol=1e-6)

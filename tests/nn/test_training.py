@@ -61,6 +61,18 @@ def test_a_resumed_run_equals_an_unbroken_one(empty_cache, stop_at, optimizer):
     assert not list(empty_cache.rglob("*.checkpoint"))
 
 
+def test_a_checkpoint_with_a_changed_weight_is_not_resumed(empty_cache):
+    plan = Plan([Phase(3, 0.01)], 5, checkpoint_seconds=0)
+    history, stopped = train(Game(), plan), Game(3)
+    with pytest.raises(KeyboardInterrupt):
+        train(stopped, plan)
+    (file,) = empty_cache.rglob("*.checkpoint")
+    weights = stopped.network.state_dict()["critic.weight"].numpy()
+    assert weights.tobytes() in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(weights.tobytes(), (weights + 1).tobytes()))
+    assert train(Game(), plan) == history
+
+
 def test_a_frozen_part_keeps_its_weights_and_statistics():
     game, start = Game(), Game().network.state_dict()
     train(game, Plan([Phase(2, 0.1, freeze=["maker"])], 5, weight_decay=0.1, l1=0.1))
