@@ -13,6 +13,7 @@ from radmil.aggregators.bag_input import BagTable, new_bags, training_bags
 from radmil.aggregators.moments import Moments
 from radmil.aggregators.neural import NeuralAggregator
 from radmil.aggregators.trained import TrainedNetworkMixin, digest_of
+from radmil.core.code_identity import code_identity
 from radmil.core.errors import InputError, needs_extra
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.core.progress import show_progress
@@ -283,6 +284,7 @@ class MILHead(TrainedNetworkMixin, PluginParamsMixin, BaseEstimator):
     def _settings(self) -> list[str]:
         params = self.get_params()
         del params["checkpoint_seconds"]
+        params["code"] = code_identity(type(resolve_plugin(self.aggregator)))
         if self.encoder is not None:
             params["encoder"] = encoder_identity(self.encoder)
         return [f"{name}={value!r}" for name, value in params.items()]

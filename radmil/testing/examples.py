@@ -16,7 +16,8 @@ from radmil.core.outcomes import survival
 from radmil.core.registry import plugin_name
 
 _PATIENTS = 40
-_IMAGED_PATIENTS = 12
+_IMAGED_PATIENTS = 8
+_ONLY_EXTRACTED_PATIENTS = 3
 
 _REQUIRED = {
     **{name: name for name in ("image", "scan", "mask", "slide", "tpef", "shg", "column")},
@@ -41,6 +42,7 @@ _QUICK: dict[str, dict[str, Any]] = {
     "paired_tiles": {"tile_px": 256, "out_px": 32},
     "slide_tiles": {"tile_px": 64},
     "hibrid": {"features": "features", "epochs": 1},
+    "mpmrecnet": {"encoder": _ENCODER, "tile_px": 256, "out_px": 32, "epochs": 1},
     "fiber_baseline": {"classifier": "logistic"},
     "peritumoral_radiomics": _STUDY,
     "slice_mil": {"encoder": _ENCODER, "epochs": 1, "cv": 2, **_SLICES},
@@ -60,7 +62,8 @@ def example_params(name: str | None, factory: Callable[..., Any]) -> dict[str, A
 def example_table(kind: str, step: Any, folder: Path) -> pd.DataFrame:
     """X for the step: a cohort, bags, or a table of features."""
     if columns := dict(_file_columns(step)):
-        return _cohort(columns, folder)
+        count = _ONLY_EXTRACTED_PATIENTS if kind == "extractor" else _IMAGED_PATIENTS
+        return _cohort(columns, count, folder)
     if kind in ("extractor", "study"):
         raise PluginError(
             f"It is not known what files {type(step).__name__} reads. Give a few patients: "
@@ -105,8 +108,8 @@ def _file_columns(step: Any) -> Iterator[tuple[str, str]]:
                 yield mask, "mask"
 
 
-def _cohort(columns: Mapping[str, str], folder: Path) -> pd.DataFrame:
-    count, kinds = _IMAGED_PATIENTS, set(columns.values())
+def _cohort(columns: Mapping[str, str], count: int, folder: Path) -> pd.DataFrame:
+    kinds = set(columns.values())
     cells: dict[str, Any] = {"clinical": np.random.default_rng(0).normal(60, 9, count)}
     if kinds & {"scan", "mask"}:
         scans = datasets.make_ring_cohort(folder / "scans", count)

@@ -10,13 +10,8 @@ from radmil.core.errors import MissingExtraError, PluginError
 from radmil.extractors import Extractor
 from radmil.testing import check_plugin
 
-# Building these whole takes minutes; tests/nn does so through their weights files.
-SMALLER = {
-    "uni": {"options": {"depth": 1}, "input_px": 32},
-    "maxvit": {},
-    **{name: {"input_px": 32} for name in ("resnet18", "resnet101", "densenet201")},
-    "vgg19": {"input_px": 32},
-}
+SMALLER = {name: {"input_px": 32} for name in BUILTIN_PLUGINS["encoder"] if name != "maxvit"}
+SMALLER["uni"]["options"] = {"depth": 1, "img_size": 32}
 
 
 @pytest.mark.filterwarnings("ignore")
