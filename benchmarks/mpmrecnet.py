@@ -17,12 +17,17 @@ from radmil.datasets import make_multiphoton_cohort
 from radmil.heads import MILClassifier, explain_modalities
 from radmil.studies import mpmrecnet
 
+# Untrained, with fixed batch-norm statistics, the network gives faint vectors unless its input is
+# amplified. At rates near 1e-3 the fusion often saturates on one modality.
+_ENCODER = {"weights": "random", "input_px": 32, "mean": [0.2] * 3, "std": [0.02] * 3}
 SMALL: dict[str, Any] = {
-    "encoder": {"test_resnet": {"weights": "random", "input_px": 32}},
-    "aggregator": {"cross_modal": {"hidden": 32}},
+    "encoder": {"test_resnet": _ENCODER},
+    "aggregator__hidden": 96,
+    "tile_px": 256,
     "out_px": 32,
-    "batch_size": 4,
-    "lr": 2e-3,
+    "batch_size": 2,
+    "epochs": (1, 1, 6),
+    "lr": 3e-4,
 }
 FUSED = "fused"
 
@@ -49,16 +54,14 @@ def held_out_scores(
 def main() -> None:
     quick = harness.options(__doc__).quick
     harness.use_one_thread()
-    trained, tested, seeds = (8, 8, 1) if quick else (80, 200, 3)
+    trained, tested, seeds = (8, 8, 1) if quick else (40, 120, 3)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         training = make_multiphoton_cohort(Path(folder, "training"), trained, random_state=1)
         test = make_multiphoton_cohort(Path(folder, "test"), tested, random_state=2)
-        y, epochs = test["label"].to_numpy(), 1 if quick else (2, 2, 8)
+        y = test["label"].to_numpy()
         for seed in range(seeds):
-            scores = held_out_scores(
-                training, test, tile_px=256, epochs=epochs, cache=False, random_state=seed
-            )
+            scores = held_out_scores(training, test, cache=False, random_state=seed)
             for name, score in scores.items():
                 auc, gap = stats.roc_auc(y, score), stats.delong_test(y, scores[FUSED], score)
                 rows.append(

@@ -27,13 +27,15 @@ models:
     - mpmrecnet: &network
         tpef: tpef
         shg: shg
-        encoder: {test_resnet: {weights: random, input_px: 32}}
-        aggregator: {cross_modal: {hidden: 32}}
+        encoder:
+          test_resnet:
+            {weights: random, input_px: 32, mean: [0.2, 0.2, 0.2], std: [0.02, 0.02, 0.02]}
+        aggregator__hidden: 96
         tile_px: 256
         out_px: 32
-        batch_size: 4
-        epochs: [2, 2, 8]
-        lr: 0.002
+        batch_size: 2
+        epochs: [1, 1, 8]
+        lr: 0.0003
   nomogram: [mpmrecnet: {<<: *network, clinical: [cea, age], cv: 2}]
   fibres: [fiber_baseline: {shg: shg, classifier: svm, target_mpp: null}]
 """

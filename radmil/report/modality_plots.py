@@ -47,7 +47,8 @@ def umap_layout(embeddings: ArrayLike, random_state: int = 0) -> np.ndarray:
         from umap import UMAP
 
     neighbours = min(_NEIGHBOURS, len(vectors) - 1)
-    return UMAP(n_neighbors=neighbours, random_state=random_state, n_jobs=1).fit_transform(vectors)
+    umap = UMAP(neighbours, random_state=random_state, n_jobs=1, compatibility_layout=True)
+    return umap.fit_transform(vectors)
 
 
 def plot_embedding(y: ArrayLike, layout: np.ndarray, ax: Axes | None = None) -> Axes:
