@@ -87,7 +87,7 @@ def inspect_patients(
 
 
 def _settings_of(readers: list[Reader]) -> str:
-    recipes = [
+    recipes: list[Any] = [
         [
             code_identity(type(r.step)),
             describe(r.step),

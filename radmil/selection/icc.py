@@ -129,7 +129,7 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
 
     def input_columns(self, X: pd.DataFrame) -> list[str]:
         """Those that the second reading takes."""
-        pairs = [(each, second) for each, second in self._readers() if second in X.columns]
+        pairs = [(each, second) for each, second in self._readers() if second and second in X]
         return [column for each, second in pairs for column in (*each.input_columns(X), second)]
 
     def inspect_cohort(self, X: pd.DataFrame, training: pd.DataFrame) -> Iterator[str]:
