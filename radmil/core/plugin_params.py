@@ -29,7 +29,8 @@ class CarriesPlugins:
     """Takes a script's plugins to the workers that the estimator is sent to, by anyone's joblib."""
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        build, arguments, *rest = super().__reduce_ex__(protocol)
+        usual: Any = super().__reduce_ex__(protocol)
+        build, arguments, *rest = usual
         return _rebuild, (LUGGAGE, build, arguments), *rest
 
 
