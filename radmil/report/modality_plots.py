@@ -58,7 +58,8 @@ def plot_embedding(y: ArrayLike, layout: np.ndarray, ax: Axes | None = None) -> 
     dots = []
     for index in range(len(classes)):
         look: dict[str, Any] = {"color": _colour(index), "marker": style.marker(index)}
-        dots.append(ax.scatter(*layout[codes == index].T, s=14, alpha=0.8, linewidths=0, **look))
+        across, up = layout[codes == index].T
+        dots.append(ax.scatter(across, up, 14, alpha=0.8, linewidths=0, **look))
     ax.set(xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")
     style.legend_below(ax, dots, _outcome_labels(classes), drop=20)
     return ax
