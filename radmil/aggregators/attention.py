@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from radmil.aggregators.neural import NeuralAggregator
+from radmil.core.arguments import require_count, require_number
 from radmil.nn.attention_pooling import AttentionPooling
-from radmil.nn.plan import require_count, require_number
 
 
 @dataclass(eq=False, repr=False)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
+from radmil.core.arguments import require_count
 from radmil.core.errors import InputError
 from radmil.core.patients import groups_of
 from radmil.core.splits import Split, patient_folds, strata_of
-from radmil.nn.plan import require_count
 
 
 def cross_fitting_folds(X: Any, y: np.ndarray, cv: Any, random_state: Any) -> list[Split]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from radmil.aggregators.neural import NeuralAggregator, output_layer
+from radmil.core.arguments import require_count, require_number
 from radmil.core.errors import needs_extra
 from radmil.nn.attention_pooling import CrossModalPooling
-from radmil.nn.plan import require_count, require_number
 
 with needs_extra("deep"):
     from torch import nn

@@ -20,13 +20,14 @@ from radmil.aggregators.cross_fitting import (
     positive_columns,
     require_all_classes,
 )
+from radmil.core.arguments import require_choice, require_count
 from radmil.core.bag import Bag, object_column
 from radmil.core.errors import InputError
 from radmil.core.outcomes import outcome_kind
 from radmil.core.patients import groups_of
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.core.progress import show_progress
-from radmil.nn.plan import Phase, Plan, require_choice, require_count
+from radmil.nn.plan import Phase, Plan
 
 _MOST_TRAINING_VALUES = 100_000_000
 

@@ -13,7 +13,7 @@ from radmil.aggregators.bag_input import BagTable
 from radmil.aggregators.moments import Moments
 from radmil.aggregators.plain import PlainAggregator
 from radmil.aggregators.words import are_probabilities, counts_of, probability_words
-from radmil.nn.plan import require_choice, require_count
+from radmil.core.arguments import require_choice, require_count
 
 _INSTANCES_FOR_CODEBOOK = 20_000
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from radmil.aggregators.neural import NeuralAggregator
+from radmil.core.arguments import require_count, require_number
 from radmil.core.errors import InputError
-from radmil.nn.plan import require_count, require_number
 from radmil.nn.transformer_pooling import TransformerPooling
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from radmil.aggregators.bag_input import BagTable
-from radmil.nn.plan import require_count
+from radmil.core.arguments import require_count
 
 _TOLERANCE = 1e-3
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from radmil.core.arguments import require_choice, require_count
 from radmil.core.bag import Bag, object_column
 from radmil.core.outcomes import survival
-from radmil.nn.plan import require_choice, require_count
 
 _TILE_UM = 256.0
 _GRID_COLUMNS = 8

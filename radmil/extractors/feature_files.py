@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from radmil.core.arguments import require_number
 from radmil.core.bag import Bag
 from radmil.core.cache import Record
 from radmil.core.errors import InputError
@@ -15,7 +16,6 @@ from radmil.core.findings import Findings
 from radmil.core.patients import name_some, patient_ids
 from radmil.extractors.base import Extractor
 from radmil.io.feature_files import FeatureSource, open_source, read_coords, require_finite
-from radmil.nn.plan import require_number
 
 _SAMPLED_TILES = 64
 

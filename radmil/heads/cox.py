@@ -10,12 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from radmil.core.arguments import require_count, require_share
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome
 from radmil.core.splits import patient_folds
 from radmil.selection.cox_path import PenalisedCox, held_out_deviance, penalty_grid
 from radmil.selection.standardize import plain_standardize
-from radmil.selection.tables import numeric_table, require_count, require_share
+from radmil.selection.tables import numeric_table
 from radmil.stats.concordance import concordance_index
 
 _PENALTIES = 25

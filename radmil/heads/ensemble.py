@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier
 
+from radmil.core.arguments import require_count, require_share
 from radmil.heads.table_classifier import TableClassifier
 from radmil.heads.tuned import TunedClassifier
-from radmil.selection.tables import require_count, require_share
 
 
 class Ensemble(TableClassifier):

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from radmil.core.arguments import require_choice
 from radmil.core.bag import Bag
 from radmil.core.errors import InputError, needs_extra
 from radmil.core.progress import show_progress
 from radmil.heads.mil_base import MILHead
 from radmil.heads.signature import Signature
-from radmil.nn.plan import require_choice
 
 with needs_extra("deep"):
     from radmil.nn.attention_pooling import CrossModalPooling

@@ -11,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from radmil.core.arguments import require_count
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome, is_survival
 from radmil.core.plugin_params import CarriesPlugins
@@ -18,7 +19,6 @@ from radmil.core.progress import show_progress
 from radmil.core.splits import Split, patient_folds
 from radmil.core.workers import delayed
 from radmil.pipeline import make_pipeline
-from radmil.selection.tables import require_count
 
 
 class InnerChoice(CarriesPlugins, ClassifierMixin, BaseEstimator):

@@ -13,13 +13,14 @@ from radmil.aggregators.bag_input import BagTable, new_bags, training_bags
 from radmil.aggregators.moments import Moments
 from radmil.aggregators.neural import NeuralAggregator
 from radmil.aggregators.trained import TrainedNetworkMixin, digest_of
+from radmil.core.arguments import require_choice, require_count, require_number
 from radmil.core.code_identity import code_identity
 from radmil.core.errors import InputError, needs_extra
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.core.progress import show_progress
 from radmil.heads.mil_holdout import default_fraction, holdout_splits
 from radmil.nn.encoder_lookup import encoder_identity
-from radmil.nn.plan import Phase, Plan, require_choice, require_count, require_number
+from radmil.nn.plan import Phase, Plan
 
 with needs_extra("deep"):
     import torch

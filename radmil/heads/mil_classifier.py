@@ -10,10 +10,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
+from radmil.core.arguments import require_choice, require_number
 from radmil.core.errors import InputError, needs_extra
 from radmil.core.outcomes import is_survival
 from radmil.heads.mil_base import MILHead
-from radmil.nn.plan import require_choice, require_number
 
 with needs_extra("deep"):
     import torch

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from radmil.core.arguments import require_choice, require_count
 from radmil.core.errors import InputError, needs_extra
 from radmil.core.outcomes import check_outcome, event_and_time, survival
 from radmil.heads.mil_base import MILHead
-from radmil.nn.plan import require_choice, require_count
 from radmil.stats.concordance import concordance_index
 
 with needs_extra("deep"):

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from radmil.core.arguments import require_choice
 from radmil.core.bag import Bag
 from radmil.core.errors import InputError, needs_extra
 from radmil.core.progress import show_progress
 from radmil.heads.explanations import head_and_bags
 from radmil.heads.mil_classifier import MILClassifier
 from radmil.heads.signature import Signature
-from radmil.nn.plan import require_choice
 
 with needs_extra("deep"):
     import torch

@@ -12,6 +12,7 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
+from radmil.core.arguments import require_count
 from radmil.core.errors import InputError, did_you_mean
 from radmil.core.splits import Split, patient_folds
 from radmil.core.workers import delayed
@@ -19,7 +20,6 @@ from radmil.heads.grid_search import Candidate, class_scores
 from radmil.heads.table_classifier import TableClassifier
 from radmil.heads.tuned_families import FAMILIES, Family
 from radmil.selection.standardize import plain_standardize
-from radmil.selection.tables import require_count
 
 _SMOTE_NEIGHBOURS = 5
 

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
+from radmil.core.arguments import require_share
 from radmil.selection.base import Selector
 from radmil.selection.relevance import best_first, relevance
-from radmil.selection.tables import ZScores, require_share
+from radmil.selection.tables import ZScores
 
 # Blocks keep the work in matrix products, without ever holding all the correlations.
 _BLOCK = 256

@@ -8,12 +8,13 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
+from radmil.core.arguments import require_count
 from radmil.core.outcomes import is_survival, outcome_kind
 from radmil.core.splits import Split, patient_folds
 from radmil.selection.base import Selector
 from radmil.selection.cox_path import PenalisedCox, held_out_deviance, penalty_grid
 from radmil.selection.relevance import best_first, relevance
-from radmil.selection.tables import ZScores, require_count
+from radmil.selection.tables import ZScores
 
 
 class LassoSelector(Selector):

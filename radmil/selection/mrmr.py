@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from radmil.core.arguments import require_count
 from radmil.selection.base import Selector
 from radmil.selection.relevance import relevance
-from radmil.selection.tables import ZScores, require_count
+from radmil.selection.tables import ZScores
 
 _LEAST_REDUNDANCY = 0.001
 _ROUNDING = 1e-10

@@ -1,6 +1,5 @@
 """Tables of numbers as the selectors and heads take them: checked, and z-scored."""
 
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,16 +25,6 @@ def numeric_table(step: Any, X: Any, reset: bool) -> np.ndarray:
             raise _not_numbers(step, X) from None
     validate_data(step, X, reset=reset, skip_check_array=True)
     return values
-
-
-def require_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise InputError(f"{name} must be a whole number from {least}, not {value!r}.")
-
-
-def require_share(name: str, value: Any) -> None:
-    if not isinstance(value, numbers.Real) or value < 0 or not value <= 1:
-        raise InputError(f"{name} must be a number from 0 to 1, not {value!r}.")
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from radmil.core.arguments import require_count, require_share
 from radmil.selection.base import Selector
 from radmil.selection.relevance import best_first, relevance
-from radmil.selection.tables import ZScores, require_count, require_share
+from radmil.selection.tables import ZScores
 
 
 class UnivariateFilter(Selector):
