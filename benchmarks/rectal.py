@@ -51,9 +51,8 @@ def sarcoma(folder: Path, quick: bool) -> None:
 
     start = time.perf_counter()
     result = radmil.evaluate({"combined": models.pop("combined")}, cohort, y, holdout=0.3)
-    print(
-        f"Extraction, one fit and prediction: {(time.perf_counter() - start) / 60:.1f} minutes.\n"
-    )
+    minutes = (time.perf_counter() - start) / 60
+    print_table([{"extraction, one fit and prediction on two cores, minutes": minutes}])
     model, held_out = result.models["combined"], result.cohorts["holdout"]
     # The MIL model is the one within the combined model, which spares training it again.
     del models["mil"]

@@ -6,10 +6,10 @@ shuffles: the PET ring model on shuffled labels, where an honest validation aver
 
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import yaml
 
 import radmil
@@ -40,9 +40,9 @@ def study(folder, quick):
         "models": models,
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
-    start = time.perf_counter()
     run(folder / "study.yaml", folder / "results", jobs=1)
-    print(f"radmil run took {time.perf_counter() - start:.0f} s on one thread.\n")
+    summary = pd.read_csv(folder / "results" / "summary.csv")
+    print_table(summary[["model", "auc", "auc_low", "auc_high"]].to_dict("records"))
 
 
 def shuffles(folder, quick):
