@@ -13,21 +13,23 @@ from unittest import mock
 import cloudpickle
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.metrics import roc_auc_score
 
 from radmil.core.bag import Bag
 from radmil.core.errors import MissingExtraError, PluginError
 from radmil.core.patients import patient_ids
 from radmil.core.registry import find_plugin, list_plugins, plugin_name
+from radmil.core.workers import script_classes_kept
 from radmil.evaluation.record import describe
 from radmil.extractors.base import Extractor
 from radmil.nn.encoder import Encoder
 from radmil.persistence.model_file import load, save
-from radmil.testing.examples import example_outcome, example_params, example_table
+from radmil.testing.examples import example_outcome, example_params, example_table, telling_table
 
 _OUTPUTS = ("predict_proba", "decision_function", "predict", "transform")
 _LEAKING_AUC = 0.9  # noise reaches this in 40 patients about twice in a million
+_REVERSED = -0.5  # a correlation with the truth
 
 
 def check_plugin(plugin: Any, X: pd.DataFrame | None = None, y: Any = None, **params: Any) -> None:
@@ -58,9 +60,10 @@ def check_plugin(plugin: Any, X: pd.DataFrame | None = None, y: Any = None, **pa
     with (
         tempfile.TemporaryDirectory() as place,
         mock.patch.dict(os.environ, RADMIL_CACHE=str(Path(place, "cache"))),
+        script_classes_kept(),
     ):
         checks = _Checks(label, Path(place))
-        with checks.rule("it can be built"):
+        with checks.rule("it can be built from the parameters given to check_plugin"):
             step = build()
         name = name or plugin_name(step)
         kind = find_plugin(name).kind if name else _kind_of(step)
@@ -69,6 +72,9 @@ def check_plugin(plugin: Any, X: pd.DataFrame | None = None, y: Any = None, **pa
             return
         with checks.rule("__init__ keeps each parameter as it is, under its own name"):
             step = clone(step)
+        with checks.rule("a classifier inherits ClassifierMixin, before BaseEstimator"):
+            if hasattr(step, "decision_function") or hasattr(step, "predict_proba"):
+                _require(is_classifier(step), "it scores classes, but is not tagged a classifier")
         if kind == "aggregator" and not hasattr(step, "fit"):
             from radmil.heads.mil_classifier import MILClassifier
 
@@ -78,6 +84,9 @@ def check_plugin(plugin: Any, X: pd.DataFrame | None = None, y: Any = None, **pa
         checks.step(step, table, outcome, is_registered=name is not None)
         if X is None and y is None and kind != "extractor":
             checks.no_leak(outcome)
+            takes_numbers = (table.dtypes == "float64").all()
+            if kind == "head" and takes_numbers and not hasattr(step, "transform"):
+                checks.direction(step, table, outcome)
 
 
 def _kind_of(step: Any) -> str:
@@ -155,6 +164,19 @@ class _Checks:
             for _, values in pd.DataFrame(self._in_training).select_dtypes("number").items():
                 auc = roc_auc_score(y, values.fillna(0))
                 _require(max(auc, 1 - auc) < _LEAKING_AUC, f"random labels get AUC {auc:.2f}")
+
+    def direction(self, template: Any, noise: pd.DataFrame, y: np.ndarray) -> None:
+        """A reversed score passes every other rule, and turns an AUC of 0.8 into 0.2."""
+        X, truth = telling_table(noise, y)
+        with self.rule(
+            "a higher score means the second of classes_, a larger number, or an earlier event"
+        ):
+            step = clone(template).fit(X, y)
+            for method in ("predict_proba", "decision_function", "predict"):
+                if hasattr(step, method):
+                    scores = np.reshape(np.asarray(getattr(step, method)(X)), (len(X), -1))[:, -1]
+                    is_reversed = np.ptp(scores) and np.corrcoef(scores, truth)[0, 1] < _REVERSED
+                    _require(not is_reversed, f"{method} is reversed, on features that tell y")
 
     def encoder(self, encoder: Any, again: Any) -> None:
         from radmil.nn.encoder_frozen import frozen_encoder

@@ -89,6 +89,13 @@ def example_outcome(step: Any, X: pd.DataFrame) -> Any:
     return order + 0.5 if is_regressor(step) else survival(order % 5 > 0, order + 1.0)
 
 
+def telling_table(noise: pd.DataFrame, y: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table with y's signal in every column, and that signal, which a score should follow."""
+    truth = -y[y.dtype.names[1]] if y.dtype.names else y
+    truth = (truth - truth.mean()) / truth.std()
+    return noise.add(truth, axis=0), truth
+
+
 def _file_columns(step: Any) -> Iterator[tuple[str, str]]:
     """The cohort's columns that the step's parameters name, each with its kind of content."""
     kinds = {"image": "scan", "images": "scan", "scan": "scan", "column": "features"}

@@ -92,9 +92,30 @@ class DropsPatients(Leaks):
         return super().transform(X)[1:]
 
 
+class SwapsClasses(Guess):
+    def scores(self, values):
+        return -values
+
+
+class PredictsTime(BaseEstimator):
+    def fit(self, X, y):
+        self.slopes_ = np.linalg.lstsq(X, y[y.dtype.names[1]], rcond=None)[0]
+        return self
+
+    def predict(self, X):
+        return np.asarray(X) @ self.slopes_
+
+
+class LacksMixin(BaseEstimator):
+    fit, predict_proba, scores = Guess.fit, Guess.predict_proba, Guess.scores
+
+
 @pytest.mark.parametrize(
     ("plugin", "rule"),
     [
+        (SwapsClasses, "predict_proba is reversed"),
+        (PredictsTime, "predict is reversed"),
+        (LacksMixin, "inherits ClassifierMixin"),
         (Renames, "keeps each parameter"),
         (CentresOnTheBatch, "does not depend on the other patients"),
         (Unseeded, "give the same result"),

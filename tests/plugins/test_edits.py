@@ -4,12 +4,14 @@ import importlib
 import os
 import subprocess
 import sys
+import types
 
 import pandas as pd
 import pytest
 
 from radmil.core.code_identity import code_identity
 from radmil.core.fingerprint import fingerprint
+from radmil.testing import check_plugin
 
 COHORT = pd.DataFrame({"cell": ["a", "b", "c"]}, index=["p", "q", "r"])
 PLUGIN = """
@@ -163,3 +165,12 @@ def test_a_scripts_plugins_work_in_workers_and_from_run_to_run(tmp_path, empty_c
     for seed in "12":
         environment = os.environ | {"MODULE": module, "PYTHONHASHSEED": seed}
         subprocess.run([sys.executable, "study.py"], cwd=tmp_path, env=environment, check=True)
+
+
+def test_an_edit_after_check_plugin_is_noticed(monkeypatch):
+    script = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    cell(PLUGIN.format(before="SCALE = 1", member="", value="SCALE"), vars(script))
+    check_plugin(script.Mine, X=COHORT)
+    script.SCALE = 2
+    assert value_of(script.Mine) == [2, 2, 2]
