@@ -65,6 +65,7 @@ def upscale(
     files = [
         f"scans/{labels[c]}/{ids[patient]}_x{scale}.nii.gz" for patient in ids for c in columns
     ]
+    _refuse_own_results([cohort_file, *cohort[columns].to_numpy().flat], out, [_TABLE, *files])
     # Only these very names count as ours: readers save their outlines beside the scans.
     folder = OutputFolder(out, [_TABLE, _GENERATOR, _QUALITY, *map(glob.escape, files)])
     folder.claim(overwrite)
@@ -87,6 +88,16 @@ def upscale(
             f"{row.psnr_bicubic:.2f}), SSIM {row.ssim:.3f} (bicubic {row.ssim_bicubic:.3f})"
         )
     typer.echo(f"Wrote {len(files)} scans. Their cohort table is {out / _TABLE}.")
+
+
+def _refuse_own_results(inputs: list[Any], out: Path, names: list[str]) -> None:
+    results = {(out / name).resolve() for name in names}
+    for cell in inputs:
+        if isinstance(cell, str | Path) and Path(cell).resolve() in results:
+            raise InputError(
+                f"'{cell}' is an input, and the results would replace it. Give the table of the "
+                "original scans, or choose another --out."
+            )
 
 
 def _split(cohort: "pd.DataFrame", share: float, seed: int) -> tuple[Any, Any]:

@@ -47,3 +47,14 @@ def test_writes_scans_scores_and_a_generator_to_use_again(table, tmp_path, capsy
 def test_bad_input_is_named(table, tmp_path, capsys, args, message):
     assert upscale(table, "-o", tmp_path / "out", *args) == 1
     assert message in capsys.readouterr().err
+
+
+def test_results_are_not_upscaled_over_themselves(table, tmp_path, capsys):
+    out = tmp_path / "out"
+    settings = ("-i", "dwi", "-o", out, "--steps", 1, "--overwrite")
+    assert upscale(table, *settings) == 0
+    (out / "copy.csv").write_bytes((out / "upscaled.csv").read_bytes())
+    for name in ("upscaled.csv", "copy.csv"):
+        assert upscale(out / name, *settings) == 1
+        assert "is an input" in capsys.readouterr().err
+    assert sitk.ReadImage(out / "scans" / "dwi" / "P001_x4.nii.gz").GetSize() == (96, 96, 14)
