@@ -3,6 +3,8 @@
 import numbers
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +18,7 @@ from radmil.core.bag import object_column
 from radmil.core.errors import InputError
 from radmil.core.findings import Findings
 from radmil.core.fingerprint import fingerprint
-from radmil.core.patients import name_some, require_columns
+from radmil.core.patients import name_some, patient_ids, require_columns
 from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.extractors.radiomics import Radiomics
 from radmil.io.mask_perturbation import perturbed_mask
@@ -212,6 +214,7 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
                 reader.set_params(mask_label=1)
         else:
             rows = np.flatnonzero(usable & np.array([_is_filled(cell) for cell in X[column]]))
+            rows = _without_copies(X, rows, _mask_column(extractor), column)
             masks = list(X[column].iloc[rows])
         ratings = np.empty((0, 2, first.shape[1]))
         if len(rows) >= _FEWEST_PATIENTS:
@@ -245,6 +248,27 @@ class ICCFilter(PluginParamsMixin, TransformerMixin, BaseEstimator):
             )
             for row in rows
         ]
+
+
+def _without_copies(X: pd.DataFrame, rows: np.ndarray, first: str, second: str) -> np.ndarray:
+    """The rows that were outlined twice. A copy of the first mask would inflate every ICC."""
+    pairs = zip(X[first].iloc[rows], X[second].iloc[rows], strict=True)
+    is_copy = np.array([_is_same_file(*pair) for pair in pairs], dtype=bool)
+    if is_copy.any():
+        who = name_some(patient_ids(X.iloc[rows[is_copy]]))
+        warnings.warn(
+            f"{second!r} holds a copy of {first!r} for {who}, who are left out of the ICC. "
+            "Leave the cell empty where there is no second outline.",
+            stacklevel=2,
+        )
+    return rows[~is_copy]
+
+
+def _is_same_file(one: Any, other: Any) -> bool:
+    if isinstance(one, str | Path) and isinstance(other, str | Path):
+        with suppress(OSError):  # the extractor reports a file that cannot be read
+            return fingerprint(one) == fingerprint(other)
+    return False
 
 
 def _too_few(count: int, total: int) -> str:

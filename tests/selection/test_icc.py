@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,3 +110,13 @@ def test_bad_input_is_named(readings, cohort):
     lost = cohort.assign(second_mask=cohort["second_mask"].str.replace("P004", "gone"))
     with pytest.raises(InputError, match=r"P004.*gone"):
         ICCFilter(Radiomics("t2", "mask", params=PARAMS), "second_mask").fit(lost)
+
+
+def test_copies_of_the_first_mask_do_not_count_as_agreement(tmp_path):
+    X = make_rectal_cohort(tmp_path, 9)
+    icc = ICCFilter(Radiomics("t2", mask="mask", params=PARAMS), "second_mask", threshold=-1)
+    expected = icc.fit(X).icc_
+    copies = X["mask"].map(lambda path: shutil.copy(path, path.replace(".nii", "_copy.nii")))
+    with pytest.warns(UserWarning, match="holds a copy of 'mask' for P002"):
+        icc.fit(X.assign(second_mask=X["second_mask"].fillna(copies)))
+    np.testing.assert_array_equal(icc.icc_, expected)
