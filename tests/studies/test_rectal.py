@@ -139,3 +139,13 @@ def test_the_defaults_are_the_papers_and_can_be_changed():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
         rectal_pni(IMAGES, **settings)
+
+
+def test_tfidf_worked_example_with_an_unseen_value():
+    words = radmil.make_pipeline("tfidf").fit([np.array([[0.1], [0.8]]), np.array([[0.8]])])
+    row = words.transform([np.array([[0.1], [0.33], [0.8]])]).iloc[0]
+    rare = 1 + np.log(3 / 2)  # the smoothed IDF of a word in one of two bags; in both, it is 1
+    weights = {"label0": 2 * rare, "label1": 1, "p0.10": rare, "p0.80": 1}
+    length = np.linalg.norm(list(weights.values()))
+    expected = {f"bag_tfidf_{word}": weight / length for word, weight in weights.items()}
+    assert row.to_dict() == pytest.approx(expected)
