@@ -59,6 +59,10 @@ def check_study(study: "Study", n_jobs: int, **options: Any) -> "Check":
     except InputError as error:
         faults.append(Problem("error", "", "", str(error)))
     y, models = outcomes.get("training"), dict(study.models)
+    for name, model in models.items() if y is not None else ():
+        if not hasattr(model, "predict"):
+            fault = f"The model '{name}' predicts nothing. End it with a head, such as 'ensemble'."
+            faults.append(Problem("error", "", "", fault))
     if file.baselines and y is not None:
         with suppress(InputError):  # the check says what is wrong with the outcome
             models |= baseline_models(models, study.cohort, y, file.clinical, with_volume=False)

@@ -55,6 +55,8 @@ def predict(
         place, table, prefix = out.parent, out.name, f"{out.stem}-"
     else:
         place, table, prefix = out, "predictions.csv", ""
+    if (place / table).exists() and (place / table).samefile(cohort_file):
+        raise InputError(f"The scores would replace '{cohort_file}'. Choose another --out.")
     others = [
         glob.escape(prefix) + name for name in ("summary.csv", "report.html", "report_files/**/*")
     ]

@@ -19,6 +19,8 @@ RESERVED_NAMES = ("training", "cv", "holdout")
 
 def as_cohort(X: Any, y: Any, groups: Any = None, id_prefix: str = "") -> Cohort:
     """X as a table indexed by text IDs and groups. Rows without IDs get `id_prefix` + position."""
+    if isinstance(y, str):
+        raise InputError(f"y holds the outcomes, not their column's name. Pass X[{y!r}].")
     outcome = check_outcome(X, y)
     if outcome.ndim != 1:
         raise InputError(

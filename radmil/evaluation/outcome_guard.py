@@ -14,6 +14,8 @@ from radmil.evaluation.extraction import entry_steps
 from radmil.evaluation.record import describe
 from radmil.extractors.base import Extractor
 
+_FEWEST_FOR_A_RECODING = 16  # among fewer patients, a real predictor may match by chance
+
 
 def hidden_columns(
     models: Mapping[str, Any], X: pd.DataFrame, outcomes: list[str], groups: Any
@@ -42,7 +44,7 @@ def hidden_columns(
 
 
 def outcome_columns(X: Any, y: Any) -> list[str]:
-    """The columns of X that hold the outcome: those equal to y, and the one it was recoded from."""
+    """The columns of X that hold the outcome: those equal to y, also in another coding."""
     if not isinstance(X, pd.DataFrame):
         return []
     if is_survival(y):
@@ -53,7 +55,11 @@ def outcome_columns(X: Any, y: Any) -> list[str]:
     name: Any = getattr(y, "name", None)
     # Arithmetic keeps a Series' name, so the name alone proves nothing.
     named = [name] if name in X.columns and _decides(X[name], np.asarray(y)) else []
-    return list(dict.fromkeys([*named, *_columns_equal_to(X, np.asarray(y).ravel())]))
+    values = np.asarray(y).ravel()
+    copies = _columns_equal_to(X, values)
+    if len(X) >= _FEWEST_FOR_A_RECODING and outcome_kind(values) == "classes":
+        copies += _columns_equal_to(X, values, any_coding=True)
+    return list(dict.fromkeys([*named, *copies]))
 
 
 def _decides(column: pd.Series, y: np.ndarray) -> bool:
@@ -73,6 +79,7 @@ def _columns_equal_to(X: pd.DataFrame, values: np.ndarray, any_coding: bool = Fa
     if any_coding:  # an event may be written 0/1, 1/2 or no/yes
         first = X.iloc[:20].astype(str).to_numpy()
         likely = ((first == first[0]) == (values[:20] == values[0])[:, None]).all(axis=0)
+        likely &= [np.isscalar(cell) for cell in X.iloc[0]]
         codes = pd.factorize(values)[0]
         return [c for c in X.columns[likely] if np.array_equal(pd.factorize(X[c])[0], codes)]
     first_row = X.iloc[:1].to_numpy(object, na_value=None)[0]

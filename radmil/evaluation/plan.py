@@ -1,5 +1,6 @@
 """All that a validation settles before any work: the task, the cohorts and the splits."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,13 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
 
 from radmil.core.errors import InputError
 from radmil.evaluation.cohorts import as_cohort, external_cohorts
 from radmil.evaluation.folds import Fold, make_folds, split_holdout
-from radmil.evaluation.outcome_guard import hidden_columns, outcome_columns
+from radmil.evaluation.outcome_guard import columns_named_by, hidden_columns, outcome_columns
 from radmil.evaluation.result import Cohort
 from radmil.evaluation.scoring import Task, classification_task, final_step, kind_to_predict
+from radmil.extractors.clinical import Clinical
+from radmil.extractors.radiomics import Radiomics
+from radmil.heads.nomogram import Nomogram
 from radmil.pipeline import make_pipeline
 
 _DEFAULT_FOLDS = 5
@@ -43,9 +48,15 @@ def plan_validation(
     positive: Any,
     random_state: int,
 ) -> Plan:
-    """The arguments are `evaluate`'s."""
+    """The arguments are `evaluate`'s. The templates' nomograms are told the positive class."""
     whole = as_cohort(X, y, groups)
     task = _task_of(templates, whole.y, positive)
+    for name, model in templates.items():
+        for step in (model, *model.get_params().values()):
+            if isinstance(step, Pipeline):
+                _refuse_chained_extractors(name, step, whole.X)
+            elif isinstance(step, Nomogram) and step.positive is None and positive is not None:
+                step.set_params(positive=task.positive)
     cohorts = {"training": whole}
     if holdout is not None:
         cohorts["training"], cohorts["holdout"] = split_holdout(whole, holdout, task, random_state)
@@ -87,8 +98,24 @@ def named_models(models: Any, seed: int) -> dict[str, Any]:
     return named
 
 
+def _refuse_chained_extractors(name: str, pipeline: Pipeline, X: pd.DataFrame) -> None:
+    for (_, first), (_, second) in itertools.pairwise(pipeline.steps):
+        is_chain = isinstance(first, Radiomics) and isinstance(second, Radiomics | Clinical)
+        if is_chain and columns_named_by(second, X):
+            raise InputError(
+                f"In the model '{name}', {type(second).__name__} follows Radiomics, so it gets the "
+                "features and not the cohort. Put both in an inner list, which joins columns."
+            )
+
+
 def _task_of(models: Mapping[str, Any], y: np.ndarray, positive: Any) -> Task:
     kind = kind_to_predict(models, y)
+    for name, model in models.items() if kind != "survival" else ():
+        if hasattr(final_step(model), "predict_survival_function") and not is_classifier(model):
+            raise InputError(
+                f"The outcome is {kind}, but the model '{name}' predicts survival. End it with "
+                "another head, or give a survival outcome, with an event and a time."
+            )
     if kind == "classes":
         return classification_task(y, positive)
     classifiers = [name for name, model in models.items() if is_classifier(model)]

@@ -1,7 +1,6 @@
 """From a fitted model to scores and labels, by a rule that training patients decide."""
 
 import inspect
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +11,12 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from radmil import stats
-from radmil.core.errors import InputError, did_you_mean
+from radmil.core.errors import InputError
 from radmil.core.outcomes import OutcomeKind, event_and_time, outcome_kind
 from radmil.core.patients import groups_of, name_some, patient_ids
+from radmil.stats.categories import positive_class
 
 _CURVE_POINTS = 201
-_SOUNDS_NEGATIVE = re.compile(
-    r"(no|not|without)\b.*|non.*|neg(ative)?|benign|controls?|normal|healthy|low\b.*|alive|absent|-"
-)
 
 
 @dataclass(frozen=True)
@@ -57,13 +54,7 @@ def classification_task(y: np.ndarray, positive: Any) -> Task:
         if positive is not None:
             raise InputError(f"positive= needs two classes, but there are: {name_some(classes)}.")
         return Task("classes", classes)
-    if positive is None:
-        first, last = (_SOUNDS_NEGATIVE.fullmatch(str(c).strip().casefold()) for c in classes)
-        return Task("classes", classes, classes[0] if last and not first else classes[1])
-    for label in classes:
-        if label == positive or str(label).casefold() == str(positive).casefold():
-            return Task("classes", classes, label)
-    raise InputError(f"The outcome has no class {positive!r}. {did_you_mean(positive, classes)}")
+    return Task("classes", classes, positive_class(classes, positive))
 
 
 def model_scores(model: Any, X: pd.DataFrame, task: Task) -> np.ndarray:
@@ -162,7 +153,10 @@ def decision_rule(model: Any) -> tuple[Task, float | None]:
     if rule := getattr(model, "decision_rule_", None):
         return Task(rule["kind"], list(rule["classes"]), rule["positive"]), rule["threshold"]
     if is_classifier(model):
-        task = classification_task(np.asarray(model.classes_.tolist()), None)
+        if not hasattr(model, "classes_"):
+            raise InputError("The model is not fitted. Fit it, or take it from `result.models`.")
+        named = getattr(final_step(model), "positive_class_", None)
+        task = classification_task(np.asarray(model.classes_.tolist()), named)
         even_odds = 0.5 if hasattr(model, "predict_proba") else 0.0
         return task, None if task.positive is None else even_odds
     head = final_step(model)

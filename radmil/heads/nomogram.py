@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome, is_survival
 from radmil.core.patients import name_some, patient_ids, require_columns
-from radmil.stats.categories import level_codes
+from radmil.stats.categories import level_codes, positive_class
 from radmil.stats.concordance import concordance_index
 from radmil.stats.regression import Regression, fit_regression
 
@@ -48,6 +48,8 @@ class Nomogram(BaseEstimator):
         The reference level of a categorical column, as in `{"treatment": "placebo"}`.
     unknown : "error" or "average"
         What a category that training never saw gets: an error, or the training patients' mean.
+    positive : label, optional
+        Of two classes, the one whose odds and points are given. By default as in `evaluate`.
 
     Attributes
     ----------
@@ -69,19 +71,21 @@ class Nomogram(BaseEstimator):
         categorical: Collection[str] = (),
         reference: Mapping[str, Any] | None = None,
         unknown: str = "error",
+        positive: Any = None,
     ) -> None:
         self.keep = keep
         self.alpha = alpha
         self.categorical = categorical
         self.reference = reference
         self.unknown = unknown
+        self.positive = positive
 
     def fit(self, X: Any, y: Any) -> Self:
         if self.alpha is not None and not (isinstance(self.alpha, float | int) and self.alpha > 0):
             raise InputError(f"alpha is a p-value such as 0.05, or None, not {self.alpha!r}.")
         if self.unknown not in ("error", "average"):
             raise InputError(f"unknown must be 'error' or 'average', not {self.unknown!r}.")
-        for stale in ("classes_", "baseline_times_", "baseline_hazard_"):
+        for stale in ("classes_", "first_is_positive_", "baseline_times_", "baseline_hazard_"):
             self.__dict__.pop(stale, None)
         table = self._table(X, reset=True)
         outcome = check_outcome(X if isinstance(X, pd.DataFrame) else table.to_numpy(), y)
@@ -111,19 +115,27 @@ class Nomogram(BaseEstimator):
         }
         return self
 
+    @property
+    def positive_class_(self) -> Any:
+        """The class whose odds and points are given."""
+        return self.classes_[0 if getattr(self, "first_is_positive_", False) else 1]
+
     def predict(self, X: Any) -> np.ndarray:
         """The likelier class, or for survival the log hazard relative to the mean patient."""
-        value = self._linear_predictor(X)
-        return self.classes_[(value > 0).astype(int)] if _may_classify(self) else value
+        if not _may_classify(self):
+            return self._linear_predictor(X)
+        is_second = self.decision_function(X) > 0
+        return self.classes_[is_second.astype(int)]
 
     @available_if(_may_classify)
     def decision_function(self, X: Any) -> np.ndarray:
         """The log odds of the second class."""
-        return self._linear_predictor(X)
+        value = self._linear_predictor(X)
+        return value if self.positive_class_ == self.classes_[1] else -value
 
     @available_if(_may_classify)
     def predict_proba(self, X: Any) -> np.ndarray:
-        return expit(np.outer(self._linear_predictor(X), [-1, 1]))
+        return expit(np.outer(self.decision_function(X), [-1, 1]))
 
     def predict_survival_function(self, X: Any, times: ArrayLike | None = None) -> pd.DataFrame:
         """The chance of being event-free: a row for each patient, a column for each time."""
@@ -204,7 +216,9 @@ class Nomogram(BaseEstimator):
                 f"Only binary classification is supported by Nomogram, besides survival, but the "
                 f"outcome has {len(self.classes_)} class(es): {name_some(self.classes_)}."
             )
-        return labels == self.classes_[1]
+        positive = positive_class(self.classes_.tolist(), self.positive)
+        self.first_is_positive_ = bool(positive == self.classes_[0])
+        return labels == positive
 
     def _adopt(self, fitted: Regression, table: pd.DataFrame) -> None:
         self.scales_: dict[str, dict[str, Any]] = {}

@@ -32,6 +32,11 @@ def align_mask(mask: sitk.Image, image: sitk.Image, name: str, may_overhang: boo
     places = (to_image[:-1, :-1] @ indices).T + to_image[:-1, -1]
     outside = ((places < -0.5) | (places > np.subtract(image.GetSize(), 0.5))).any(axis=1)
     if outside.all() or (outside.mean() > _MOST_OUTSIDE and not may_overhang):
+        if image.GetSize()[2:] == (1,) and np.ptp(indices[2]):
+            raise InputError(
+                f"{name} spans several slices, but the image is a single one. For DICOM, give the "
+                "series' folder and not one of its files."
+            )
         extent = "wholly" if outside.all() else f"{outside.mean():.0%}"
         raise InputError(
             f"{name} lies {extent} outside the image (its centre is at "

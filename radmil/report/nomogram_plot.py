@@ -76,7 +76,7 @@ def _rulers(nomogram: Nomogram, times: Sequence[float], time_unit: str) -> list[
     rulers.append(_number_ruler(TOTAL_POINTS, (0, total), (0, 100)))
     readings: dict[str, Any] = {f"Risk by {time:g} {time_unit}".strip(): time for time in times}
     if hasattr(nomogram, "classes_"):
-        readings = {f"Probability of outcome {nomogram.classes_[1]}": None}
+        readings = {f"Probability of outcome {nomogram.positive_class_}": None}
     for title, time in readings.items():
         places = 100 * nomogram.points_for_risk(_RISKS, time) / total
         marks = ((x, f"{r:g}") for x, r in zip(places, _RISKS, strict=True) if 0 <= x <= 100)

@@ -1,6 +1,7 @@
 """Categorical variables: their levels, their reference level, and their indicator columns."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ _ABSENCE = {
     *("none", "obs", "observation", "control", "placebo", "untreated"),
     *("undetected", "not detected", "wt", "wild type", "wild-type", "wildtype"),
 }
+_SOUNDS_NEGATIVE = re.compile(
+    r"(no|not|without)\b.*|non.*|neg(ative)?|benign|controls?|normal|healthy|low\b.*|alive|absent|-"
+)
 
 # Each variable's levels, the reference first; None for a number.
 Encoding = dict[str, list[str] | None]
@@ -36,6 +40,17 @@ def level_text(value: Any) -> str:
 
 def means_absence(level: str) -> bool:
     return level.casefold() in _ABSENCE
+
+
+def positive_class(classes: Sequence[Any], named: Any = None) -> Any:
+    """Of two sorted classes, the one named; else the last, unless it reads like "control"."""
+    if named is None:
+        first, last = (_SOUNDS_NEGATIVE.fullmatch(str(c).strip().casefold()) for c in classes)
+        return classes[0] if last and not first else classes[1]
+    for label in classes:
+        if label == named or str(label).casefold() == str(named).casefold():
+            return label
+    raise InputError(f"The outcome has no class {named!r}. {did_you_mean(named, classes)}")
 
 
 def as_categories(values: Any, reference: Any = None) -> pd.Series:

@@ -11,7 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome
 from radmil.stats.estimate import PROPORTION, UNDEFINED, Estimate, from_influence
-from radmil.stats.inputs import binary_and_scores, fold_rows
+from radmil.stats.inputs import binary_and_scores, fold_rows, positives
 
 _GRID = np.linspace(0, 1, 501)
 
@@ -92,8 +92,8 @@ def classification_metrics(
 ) -> dict[str, Estimate]:
     """`accuracy`, `macro_f1` and `weighted_f1` of predicted labels.
 
-    Two classes also give `sensitivity`, `specificity`, `ppv` and `npv`, for the label that sorts
-    last. Proportions have Wilson's interval, and F1 scores the delta method's.
+    Two classes also give `sensitivity`, `specificity`, `ppv` and `npv`, for the positive class.
+    Proportions have Wilson's interval, and F1 scores the delta method's.
     """
     classes, observed, called = _indicators(y, predicted)
     right = observed & called
@@ -102,8 +102,9 @@ def classification_metrics(
     weights = 1 / np.bincount(units)[units]
     among = {"accuracy": np.ones(len(correct), dtype=bool)}
     if len(classes) == 2:
-        among |= {"sensitivity": observed[:, 1], "specificity": observed[:, 0]}
-        among |= {"ppv": called[:, 1], "npv": called[:, 0]}
+        yes = int(positives(classes).argmax())
+        among |= {"sensitivity": observed[:, yes], "specificity": observed[:, 1 - yes]}
+        among |= {"ppv": called[:, yes], "npv": called[:, 1 - yes]}
     metrics = {name: _proportion(correct[rows], weights[rows]) for name, rows in among.items()}
 
     involved = observed.astype(int) + called
@@ -133,6 +134,8 @@ def _indicators(y: Any, predicted: ArrayLike) -> tuple[np.ndarray, np.ndarray, n
             f"The outcome's labels are like '{outcome[0]}' and the predicted ones like "
             f"'{labels[0]}'. Spell both the same way."
         )
+    if labels.dtype.kind == "f" and (np.setdiff1d(labels, outcome) % 1 != 0).any():
+        raise InputError("This needs predicted labels, not scores. Pass score >= threshold.")
     return classes, outcome[:, None] == classes, labels[:, None] == classes
 
 

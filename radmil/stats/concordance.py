@@ -66,7 +66,7 @@ def cross_validated_auc(
     interval, which is widened by √(1 + k/(k − 1)) for k folds. Without `fold` and `repeat`, the
     rows are a single test set.
 
-    `score` is for the label that sorts last. With three or more classes it has a column for each,
+    `score` is for the positive class. With three or more classes it has a column for each,
     in sorted order, and the result is the mean of the one-against-the-rest AUCs.
     """
     if np.ndim(score) == 2 and np.shape(score)[1] > 2:

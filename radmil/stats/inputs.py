@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome
 from radmil.core.patients import name_some, patient_ids
+from radmil.stats.categories import positive_class
 
 
 def outcome_and_scores(y: Any, score: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -25,10 +26,10 @@ def outcome_and_scores(y: Any, score: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def positives(y: np.ndarray) -> np.ndarray:
-    """Who is in the positive class: the label that sorts last, as in scikit-learn."""
+    """Who is in the positive class: the label that sorts last, unless it reads like "control"."""
     classes = np.unique(y)
     if len(classes) == 2:
-        return y == classes[1]
+        return y == positive_class(classes.tolist())
     if len(classes) < 2 and np.isin(classes, (0, 1)).all():
         return y == 1
     raise InputError(
@@ -40,9 +41,17 @@ def positives(y: np.ndarray) -> np.ndarray:
 def binary_and_scores(y: Any, score: Any) -> tuple[np.ndarray, np.ndarray]:
     """Who is positive, and the score for the positive class."""
     outcome, values = outcome_and_scores(y, score)
+    positive = positives(outcome)
+    if positive.any() and (label := outcome[positive][0]) != (last := np.unique(outcome)[-1]):
+        if values.shape[1:] != (2,):
+            raise InputError(
+                f"The score may be for '{label}', which reads like the positive class, or for "
+                f"'{last}', which scikit-learn puts last. Say which: pass y == '{label}'."
+            )
+        return positive, values[:, 0]
     if values.ndim == 2 and values.shape[1] <= 2:
         values = values[:, -1]
-    return positives(outcome), values
+    return positive, values
 
 
 def binary_and_probabilities(y: Any, p: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -235,3 +235,20 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "predict" in done.stdout and not imported & {"numpy", "pandas", "pydantic"}
+
+
+def test_check_refuses_a_model_without_a_head(study, radmil_command):
+    study.write_text("cohort: cohort.csv\noutcome: ill\nmodels: {m: [clinical: {columns: [a]}]}\n")
+    out = study.parent / "check"
+    assert "predicts nothing" in radmil_command(
+        "check", study, "--out", out, "--jobs", 1, fails=True
+    )
+
+
+def test_predict_never_replaces_the_cohort_table(study, radmil_command):
+    table, model = study.parent / "cohort.csv", study.parent / "m.radmil"
+    before, cohort = table.read_bytes(), radmil.read_cohort(table)
+    radmil.save(radmil.make_pipeline("nomogram").fit(cohort[["a"]], cohort["ill"]), model)
+    printed = radmil_command("predict", model, table, "--out", table, "--overwrite", fails=True)
+    assert "would replace" in printed
+    assert table.read_bytes() == before

@@ -118,3 +118,16 @@ def test_it_cross_validates_on_both_kinds_of_outcome(cohort):
 @parametrize_with_checks([Nomogram(alpha=None)])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+def test_points_and_odds_are_for_the_positive_class_wherever_it_sorts(cohort):
+    X, y, _ = cohort
+    words = y.map({True: "mets", False: "no mets"})
+    plain, worded = Nomogram().fit(X, y), Nomogram().fit(X, words)
+    pd.testing.assert_frame_equal(worded.coefficient_table(), plain.coefficient_table())
+    pd.testing.assert_frame_equal(worded.points(X), plain.points(X))
+    np.testing.assert_allclose(worded.predict_proba(X), plain.predict_proba(X)[:, ::-1])
+    assert ((worded.predict(X) == "mets") == plain.predict(X)).all()
+    chosen = radmil.evaluate(Nomogram(), X, words, cv=2, positive="no mets")
+    assert chosen.models["model"].scales_["size"]["slope"] < 0 < plain.scales_["size"]["slope"]
+    assert chosen.summary["auc"].item() > 0.7

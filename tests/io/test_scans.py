@@ -260,3 +260,8 @@ def test_slicer_segments_by_name_or_number(real_data):
         np.testing.assert_array_equal(voxels(load_mask(layered, image, label)), second_layer)
     with pytest.raises(InputError, match="1 'ribs', 2 'cervical vertebral column'"):
         load_mask(plain, image)
+
+
+def test_one_slice_of_a_series_is_told_from_a_misplaced_mask():
+    with pytest.raises(InputError, match="series' folder"):
+        load_scan(oblique(GREY[:1]), oblique(REGION))
