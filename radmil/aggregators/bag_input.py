@@ -145,12 +145,18 @@ def _cells_of(step: BaseEstimator, X: Any) -> Mapping[str, Sequence[Any]]:
 
 
 def _cells_of_rows(rows: Any) -> dict[str, list[Any]]:
+    if len(rows) and _is_nested_list(rows[0]):
+        rows = [np.asarray(row) for row in rows]
     if any(map(_is_bag, rows)):
         return {_UNNAMED: list(rows)}
     if len(rows) and isinstance(rows[0], tuple | list | np.ndarray) and any(map(_is_bag, rows[0])):
         columns = [list(column) for column in zip(*rows, strict=True)]
         return {f"{_UNNAMED}{number or ''}": column for number, column in enumerate(columns)}
     return {}
+
+
+def _is_nested_list(cell: Any) -> bool:
+    return isinstance(cell, list) and bool(cell) and all(isinstance(row, list) for row in cell)
 
 
 def _is_numeric(table: pd.DataFrame) -> bool:

@@ -15,7 +15,13 @@ from radmil.core.errors import InputError
 from radmil.core.findings import Findings
 from radmil.core.patients import name_some, patient_ids
 from radmil.extractors.base import Extractor
-from radmil.io.feature_files import FeatureSource, open_source, read_coords, require_finite
+from radmil.io.feature_files import (
+    FeatureSource,
+    open_source,
+    read_coords,
+    read_origin,
+    require_finite,
+)
 
 _SAMPLED_TILES = 64
 
@@ -35,9 +41,14 @@ class FeatureFiles(Extractor):
         µm per level-0 pixel, or the column that holds it, for CLAM's and TRIDENT's coordinates.
     tile_um : float, optional
         The tiles' edge in µm, for files that do not record it.
+    allow_mixed : bool
+        Accept files whose encoder, tile size or stain normalisation differs from that of other
+        files, or from the training files', which `origin_` holds.
     cache, n_jobs, on_error
         As for every extractor. The cache holds only the fact that a file has passed its checks.
     """
+
+    runtime_params = (*Extractor.runtime_params, "allow_mixed")
 
     def __init__(
         self,
@@ -45,6 +56,7 @@ class FeatureFiles(Extractor):
         mpp: float | str | None = None,
         tile_um: float | None = None,
         *,
+        allow_mixed: bool = False,
         cache: bool = True,
         n_jobs: int | None = None,
         on_error: str = "raise",
@@ -52,6 +64,7 @@ class FeatureFiles(Extractor):
         self.column = column
         self.mpp = mpp
         self.tile_um = tile_um
+        self.allow_mixed = allow_mixed
         self.cache = cache
         self.n_jobs = n_jobs
         self.on_error = on_error
@@ -87,12 +100,24 @@ class FeatureFiles(Extractor):
     def finish(self, patient: pd.Series, record: Record) -> Record:
         return {self.column: self._bag_of(patient)}
 
+    def fit_transform(self, X: pd.DataFrame, y: Any = None) -> pd.DataFrame:
+        self.origin_: dict[str, str] = {}
+        table = super().fit_transform(X, y)
+        self.origin_ = _usual_origin(_origins(self._bags_in(table)))
+        return table
+
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         table = super().transform(X)
-        cells = zip(patient_ids(table), table.get(self.column, ()), strict=False)
-        sources = [(name, bag.source) for name, bag in cells if isinstance(bag, Bag)]
-        _require_one_width([pair for pair in sources if isinstance(pair[1], FeatureSource)])
+        bags = self._bags_in(table)
+        _require_one_width([(name, bag.source) for name, bag in bags])
+        if not self.allow_mixed:
+            _require_one_origin(_origins(bags), getattr(self, "origin_", {}))
         return table
+
+    def _bags_in(self, table: pd.DataFrame) -> list[tuple[str, Any]]:
+        cells = zip(patient_ids(table), table.get(self.column, ()), strict=False)
+        bags = [(name, bag) for name, bag in cells if isinstance(bag, Bag)]
+        return [(name, bag) for name, bag in bags if isinstance(bag.source, FeatureSource)]
 
     def _paths_of(self, patient: pd.Series) -> list[Path]:
         cell = patient[self.column]
@@ -139,3 +164,31 @@ def _require_one_width(sources: list[tuple[str, Any]]) -> None:
             f"Feature widths are mixed. Patient {example} has {usual} features a tile, unlike "
             f"patients {name_some(odd)}. Extract all slides with one encoder."
         )
+
+
+def _origins(bags: list[tuple[str, Any]]) -> dict[str, dict[str, str]]:
+    """How each file was made, under the words that name it in an error."""
+    origins = {}
+    for name, bag in bags:
+        edge = {"tile size": f"{bag.info['tile_um']:.4g} µm"} if "tile_um" in bag.info else {}
+        for path in bag.source.paths:
+            origin = read_origin(path)
+            # Other tools cut whole pixels, so their edge in µm varies with the scanner.
+            origins[f"{name} ('{path}')"] = origin | edge if origin else {}
+    return origins
+
+
+def _usual_origin(origins: dict[str, dict[str, str]]) -> dict[str, str]:
+    counts = Counter(fact for origin in origins.values() for fact in origin.items())
+    return dict(fact for fact, _ in reversed(counts.most_common()))
+
+
+def _require_one_origin(origins: dict[str, dict[str, str]], fitted: dict[str, str]) -> None:
+    for fact, usual in (_usual_origin(origins) | fitted).items():
+        odd = [f"{file}: {o[fact]}" for file, o in origins.items() if o.get(fact, usual) != usual]
+        if odd:
+            raise InputError(
+                f"The {fact} of the {'training' if fact in fitted else 'other'} files is {usual}, "
+                f"unlike that of patients {name_some(odd)}. Extract all slides alike or, if the "
+                "difference is intended or only one of spelling, set allow_mixed=True."
+            )

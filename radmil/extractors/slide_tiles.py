@@ -3,6 +3,7 @@
 import numbers
 import os
 import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,17 @@ from radmil.core.cache import Record
 from radmil.core.errors import ExtractionError, InputError
 from radmil.core.findings import Findings
 from radmil.core.fingerprint import file_digest
+from radmil.core.patients import require_columns
 from radmil.core.plugin_params import PluginParamsMixin
 from radmil.extractors.base import Extractor
+from radmil.io.feature_files import is_feature_file
 from radmil.nn.encoder_lookup import encoder_identity, resolve_encoder
 from radmil.nn.encoder_weights import weights_file
 
 _FEWEST_TILES_A_BATCH = 32
 _MPP_TOLERANCE = 0.05
+_MAGNIFICATIONS = (10, 20, 40, 60, 100)
+_FEWEST_PIXELS_ACROSS = 32
 
 
 class SlideTiles(PluginParamsMixin, Extractor):
@@ -105,6 +110,7 @@ class SlideTiles(PluginParamsMixin, Extractor):
         return super().cache_identity() | {"encoder": encoder, "tile_um": float(self.tile_um)}
 
     def fit_transform(self, X: pd.DataFrame, y: Any = None) -> pd.DataFrame:
+        self._refuse_feature_files(X)  # before any weights are fetched
         self.weights_digest_ = self._weights_digest()
         return super().fit_transform(X, y)
 
@@ -182,6 +188,12 @@ class SlideTiles(PluginParamsMixin, Extractor):
             self.max_unreadable,
         )
         mpp = _pixel_size(row[self.mpp], self.mpp) if isinstance(self.mpp, str) else self.mpp
+        if mpp and mpp in _MAGNIFICATIONS and self.tile_um < mpp * _FEWEST_PIXELS_ACROSS:
+            raise InputError(
+                f"An mpp of {mpp:g} looks like a magnification: a tile would be "
+                f"{self.tile_um / mpp:.0f} px across. Give the pixel size in µm, which is about "
+                "0.5 at 20× and 0.25 at 40×."
+            )
         region = None if self.region is None else row[self.region]
         return rules, mpp, region
 
@@ -212,6 +224,15 @@ class SlideTiles(PluginParamsMixin, Extractor):
         info = {"tile_um": float(self.tile_um), "counts": counts, "slides": slides}
         return Bag(np.empty((len(coords), 0)) if vectors is None else vectors, coords, info)
 
+    def _refuse_feature_files(self, X: pd.DataFrame) -> None:
+        require_columns(X, [self.slide], type(self).__name__)
+        paths = [cell for cell in X[self.slide].explode() if isinstance(cell, str | os.PathLike)]
+        if paths and all(is_feature_file(Path(path)) for path in paths):
+            raise InputError(
+                f"The column '{self.slide}' holds feature files, not slides. Read them with "
+                f"FeatureFiles('{self.slide}'), or with hibrid(features='{self.slide}')."
+            )
+
     def _weights_digest(self) -> str | None:
         file = None if self.encoder is None else weights_file(resolve_encoder(self.encoder))
         return None if file is None else file_digest(file)
@@ -228,6 +249,10 @@ class SlideTiles(PluginParamsMixin, Extractor):
             kind = numbers.Integral if name == "tile_px" else numbers.Real
             if not (isinstance(value, kind) and least <= float(value) <= most):
                 raise InputError(f"{name} must be a number from {least} to {most}, not {value!r}.")
+        if self.region_class is not None and self.region is None:
+            raise InputError(
+                f"region_class={self.region_class!r} needs region=, the column of GeoJSON files."
+            )
         if self.stain not in (None, "macenko"):
             raise InputError(f"stain must be 'macenko' or None, not {self.stain!r}.")
         if not isinstance(self.mpp, str | None) and _pixel_size(self.mpp, "mpp") is None:

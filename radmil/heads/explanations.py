@@ -43,7 +43,9 @@ def explain(model: Any, X: Any, target: Any = None) -> dict[str, pd.DataFrame]:
         raise InputError("Explanations are keyed by patient ID, but X repeats an ID.")
     classes = list(getattr(head, "classes_", []))
     if target is not None:
-        require_choice("target", target, [None, *classes])
+        if not classes:
+            raise InputError(f"{type(head).__name__} has no classes. Leave target= out.")
+        require_choice("target", target, classes)
     output = classes.index(target) if target is not None else 1 if len(classes) == 2 else None
     explanations = {}
     for row, patient in enumerate(show_progress(ids, "Explaining", len(ids))):
@@ -81,7 +83,7 @@ def head_and_bags(model: Any, X: Any) -> tuple[MILHead, Any]:
         else:
             raise InputError(
                 f"Only a fitted model that ends in a MIL head explains its instances, and this "
-                f"one ends in {type(model).__name__}."
+                f"one ends in {type(model).__name__}. If a Signature feeds it, give that step."
             )
     return model, X
 

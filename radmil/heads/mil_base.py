@@ -190,7 +190,11 @@ class MILHead(TrainedNetworkMixin, PluginParamsMixin, BaseEstimator):
                 bags = [[table.read(name, row)] for name in table.columns]
                 results.append(function(self.network_.pack(bags))[0].cpu().numpy().astype(float))
                 if not np.isfinite(results[-1]).all():
-                    raise table.error(next(iter(table.columns)), row, "has values too large to use")
+                    raise InputError(
+                        f"Patient {table.index.get_level_values(0)[row]}: the model's output is "
+                        "not finite. The bag has values too large to use or, if other patients "
+                        "fail too, training diverged: lower lr=."
+                    )
         return np.stack(results)
 
     def _build(self, load_weights: bool) -> MILNetwork:

@@ -1,5 +1,6 @@
 """Files of tile features: the .h5 of STAMP, HIBRID, CLAM and TRIDENT, .npy, and tensor-only .pt."""
 
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -108,6 +109,26 @@ def read_coords(path: Path, size: int, mpp: float | None) -> tuple[pd.DataFrame,
             tile_um = facts["patch_size_level0"] * mpp
     coords[["x_um", "y_um"]] = corners.astype(float) * um_per_unit
     return coords, None if tile_um is None else float(tile_um)
+
+
+def read_origin(path: Path) -> dict[str, str]:
+    """The encoder and the stain normalisation, as far as the file names them."""
+    if path.suffix.lower() not in _HDF5:
+        return {}
+    with _open_features(path) as features:
+        facts = dict(features.file.attrs)
+    origin = {
+        name: (value.decode() if isinstance(value, bytes) else str(value)).casefold()
+        for name, key in (("encoder", "extractor"), ("stain normalisation", "stain"))
+        if (value := facts.get(key)) is not None
+    }
+    if "encoder" in origin:  # some releases of STAMP add the publisher, or a hash of their own code
+        origin["encoder"] = re.sub(r"^mahmood-|-[0-9a-f]{8}$", "", origin["encoder"])
+    return origin
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in (*_HDF5, *_TORCH, ".npy")
 
 
 def _on_hibrid_grid(corners: np.ndarray) -> bool:

@@ -201,4 +201,9 @@ class Tiling:
                 )
             elif not in_region:
                 remedy = "Check that the region was drawn on this slide."
+            elif 4 * rules.tile_um < rules.tile_px * self.mpp[0]:
+                remedy = (
+                    f"At {self.mpp[0]:.3g} µm/px, a tile is {rules.tile_um / self.mpp[0]:.0f} px "
+                    "across: give the full-resolution scan, check mpp=, or raise tile_um=."
+                )
             raise InputError(f"The slide '{self.slide.path}' has no tissue: {tally}. {remedy}")

@@ -131,3 +131,33 @@ def test_training_does_not_hold_the_files(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 60 * features.nbytes / 3
+
+
+def made_by(path, **changes):
+    facts = {"extractor": "uni", "unit": "um", "tile_size_um": 256.0, "stain": "none"} | changes
+    write(path, coords=np.zeros((len(FEATURES), 2)), **facts)
+    return path
+
+
+@pytest.mark.parametrize(
+    "change", [{"extractor": "conch"}, {"tile_size_um": 128.0}, {"stain": "macenko"}]
+)
+def test_files_of_one_width_but_made_differently_are_refused(tmp_path, change):
+    usual, odd = made_by(tmp_path / "a.h5"), made_by(tmp_path / "odd.h5", **change)
+    with pytest.raises(ValueError, match=r"other files is .*odd\.h5"):
+        FeatureFiles("f").fit(pd.DataFrame({"f": [odd, usual, usual]}))
+    fitted = FeatureFiles("f").fit(pd.DataFrame({"f": [usual]}))
+    radmil.save(fitted, tmp_path / "model.radmil")
+    new = pd.DataFrame({"f": [odd]})
+    with pytest.raises(ValueError, match=r"training files is .*odd\.h5"):
+        radmil.load(tmp_path / "model.radmil").transform(new)
+    assert len(fitted.set_params(allow_mixed=True).transform(new)) == 1
+    assert len(fitted.set_params(allow_mixed=False).fit_transform(new)) == 1
+
+
+def test_releases_of_stamp_name_one_encoder_differently(tmp_path):
+    files = [
+        made_by(tmp_path / "a.h5"),
+        made_by(tmp_path / "b.h5", extractor="mahmood-uni-02627079"),
+    ]
+    assert FeatureFiles("f").fit(pd.DataFrame({"f": files})).origin_["encoder"] == "uni"
