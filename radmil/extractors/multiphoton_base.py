@@ -11,6 +11,7 @@ from radmil.extractors.base import Extractor
 from radmil.io.outlines import outlined
 from radmil.microscopy.multiphoton import Channel, Field, positive_number, read_fields
 
+_COARSEST_MPP = 10
 _MPP_TOLERANCE = 2.5
 
 
@@ -34,10 +35,17 @@ class MultiphotonExtractor(Extractor):
         return [*images, self.mpp] if isinstance(self.mpp, str) else list(images)
 
     def _given_mpp(self, patient: pd.Series) -> float | None:
-        if not isinstance(self.mpp, str):
-            return self.mpp
-        cell = patient[self.mpp]
-        return None if pd.isna(cell) is True else positive_number(cell, f"'{self.mpp}'")
+        if isinstance(self.mpp, str):
+            cell = patient[self.mpp]
+            mpp = None if pd.isna(cell) is True else positive_number(cell, f"'{self.mpp}'")
+        else:
+            mpp = self.mpp
+        if mpp and mpp >= _COARSEST_MPP:
+            raise InputError(
+                f"An mpp of {mpp:g} is too coarse for cells and fibres, and looks like a "
+                "magnification or nanometres. Give the pixel size in µm."
+            )
+        return mpp
 
     def _note(self, found: Findings, column: str, field: Field, caption: str) -> None:
         found.scan(column, field.pixels)

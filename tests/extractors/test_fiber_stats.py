@@ -84,3 +84,9 @@ def test_every_failing_patient_is_named(method):
     X = cohort(BARS, "absent.tif", BARS, um=[1, 1, np.nan])
     with pytest.raises(ExtractionError, match=r"(?s)P/1: .*absent.tif.*P/2: .*pixel size"):
         getattr(FiberStats("shg", mpp="um"), method)(X)
+
+
+@pytest.mark.parametrize("mpp", [20, "objective"])
+def test_a_magnification_is_not_a_pixel_size(mpp):
+    with pytest.raises(ValueError, match="looks like a magnification"):
+        FiberStats("shg", mpp=mpp).fit(cohort(BARS, objective=[40]))
