@@ -7,6 +7,7 @@ import numpy as np
 
 from radmil.aggregators.bag_input import BagTable
 from radmil.aggregators.plain import PlainAggregator
+from radmil.core.errors import InputError
 
 
 class Aggregator(PlainAggregator):
@@ -17,7 +18,12 @@ class Aggregator(PlainAggregator):
         raise NotImplementedError(f"{type(self).__name__} must implement aggregate(instances).")
 
     def _learn(self, table: BagTable, column: str) -> dict[str, Any]:
-        return {"names": list(self.aggregate(table.read(column, 0).copy()))}
+        features = self.aggregate(table.read(column, 0).copy())
+        if not isinstance(features, Mapping):
+            raise InputError(
+                f"aggregate must give a dict of numbers by name, not {features!r:.40}."
+            )
+        return {"names": list(features)}
 
     def _describe(self, table: BagTable, column: str) -> Iterator[np.ndarray]:
         names = self._names(column)

@@ -202,16 +202,14 @@ def _extract_one(
     if cache and (record := cache.read(key)) is not None:
         return record  # another run, or an earlier try, has finished it meanwhile
     try:
-        record = {
-            str(name): float(cell) if isinstance(cell, float | numbers.Real) else cell
-            for name, cell in extractor.extract(patient).items()
-        }
+        record = _as_record(extractor.extract(patient))
     except (MissingExtraError, NotImplementedError):
         raise  # no patient's fault
     except RadmilError as error:
         return str(error)
     except Exception as error:  # the other patients are still to be finished
-        return f"{type(error).__name__}: {error}"
+        hint = f" extract sees only the columns that its parameters name: {list(patient.index)}."
+        return f"{type(error).__name__}: {error}{hint if isinstance(error, KeyError) else ''}"
     if cache is None:
         return record
     try:
@@ -223,6 +221,21 @@ def _extract_one(
         ) from error
     # Reading back swaps bags in memory for bags on disk.
     return cache.read(key) or record
+
+
+def _as_record(extracted: Any) -> Record:
+    if not isinstance(extracted, Mapping | pd.Series) or not len(extracted):
+        raise InputError(f"extract must give a dict of features by name, not {extracted!r:.40}.")
+    record = {}
+    for name, cell in extracted.items():
+        if isinstance(cell, np.ndarray) and cell.ndim:
+            raise InputError(
+                f"extract gave an array for '{name}'. Give each number a name of its own, or wrap "
+                "instances in radmil.Bag."
+            )
+        is_number = isinstance(cell, float | numbers.Real | np.ndarray)
+        record[str(name)] = float(cell) if is_number else cell
+    return record
 
 
 def _table_of(records: list[Record], index: pd.Index, columns: list[str] | None) -> pd.DataFrame:

@@ -22,6 +22,7 @@ from radmil.core.plugin_params import PluginParamsMixin, resolve_plugin
 from radmil.core.progress import show_progress
 from radmil.core.workers import delayed
 from radmil.extractors.base import Extractor
+from radmil.stats.categories import positive_class
 
 _LABEL_FREE_PACKAGES = (
     "radmil.extractors.",
@@ -156,7 +157,11 @@ def _held_out_scores(
 def _scores(model: Any, X: Any) -> np.ndarray:
     methods = ("predict_proba", "decision_function") if is_classifier(model) else ()
     method = next((name for name in methods if hasattr(model, name)), "predict")
-    return positive_columns(getattr(model, method)(X))
+    scores = positive_columns(getattr(model, method)(X))
+    classes = list(model.classes_) if method in methods else []
+    if len(classes) == 2 and positive_class(classes) != classes[1]:  # as for "mets" and "no mets"
+        return 1 - scores if method == "predict_proba" else -scores
+    return scores
 
 
 def _steps_of(pipeline: Pipeline) -> list[tuple[str, Any]]:

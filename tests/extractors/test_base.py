@@ -160,6 +160,21 @@ def test_the_least_recently_used_entries_go_when_the_cache_is_full(
     assert [patient.name for patient in CALLS] == ["007"]
 
 
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (lambda patient: {}, "must give a dict"),
+        (lambda patient: None, "must give a dict"),
+        (lambda patient: {"vector": np.ones(3)}, "array for 'vector'"),
+        (lambda patient: {"leak": patient["label"]}, "sees only the columns"),
+    ],
+)
+def test_a_plugin_that_gives_no_features_is_told_so(cohort, monkeypatch, result, message):
+    monkeypatch.setattr(Length, "extract", lambda self, patient: result(patient))
+    with pytest.raises(radmil.ExtractionError, match=message):
+        lengths(cohort, cache=False)
+
+
 def test_a_misaligned_outcome_is_refused_before_any_work(cohort):
     with pytest.raises(radmil.InputError, match="index of y disagrees"):
         Length().fit(cohort, cohort["label"].sort_index())

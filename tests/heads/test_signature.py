@@ -107,3 +107,10 @@ def test_many_classes_give_a_column_each_and_a_lone_class_is_refused():
     y[0] = "d"
     with pytest.raises(InputError, match="class d"):
         Signature(LogisticRegression()).fit_transform(X, y)
+
+
+def test_the_score_is_for_the_class_that_the_report_calls_positive():
+    X = pd.DataFrame({"size": np.arange(40.0)})
+    y = np.where(X["size"] >= 20, "mets", "no mets")
+    scores = np.ravel(Signature(LogisticRegression()).fit_transform(X, y))
+    assert scores[20:].mean() > 0.7 > 0.3 > scores[:20].mean()
