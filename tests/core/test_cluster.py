@@ -2,6 +2,8 @@
 
 import os
 import socket
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -32,7 +34,23 @@ def client():
         ) as local,
         distributed.Client(local, set_as_default=False) as connected,
     ):
+        done = threading.Event()
+        keeper = threading.Thread(target=replace_lost_workers, args=(local, connected, done))
+        keeper.start()
         yield connected
+        done.set()
+        keeper.join()
+
+
+def replace_lost_workers(local, client, done):
+    """Dask gives up on a worker that is killed as it starts. A batch system would send another."""
+    last_seen = time.monotonic()
+    while not done.wait(1):
+        if client.nthreads():
+            last_seen = time.monotonic()
+        elif time.monotonic() - last_seen > 15:
+            local.scale(len(local.worker_spec) + 1)
+            last_seen = time.monotonic()
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +67,7 @@ def reader(marker=None, deadly=None):
 
         def extract(self, patient):
             if patient.name == deadly:
+                time.sleep(1)  # until the worker has finished starting
                 os._exit(1)
             if marker and patient.name == "P005" and not os.path.exists(marker):  # noqa: PTH110
                 os.mkdir(marker)  # noqa: PTH102
