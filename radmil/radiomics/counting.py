@@ -29,16 +29,24 @@ def count_pairs_and_runs(
     top = present[-1]
     width = np.uint64(2 * top + longest + 1)
     table = np.zeros((top + 1) * np.int64(width), np.uint32)
-    column_shift = np.zeros(longest + 1, np.uint32)
-    for length in range(1, longest + 1):
-        column_shift[length] = top + length
-    for at in range(len(where)):
-        here, level = where[at], levels[at]
-        behind = np.uint64(here - offset)
-        neighbour = volume[behind]
-        repeats = np.uint16((run_so_far[behind] + 1) * (neighbour == level))
-        run_so_far[here] = repeats
-        table[level * width + neighbour + column_shift[repeats]] += 1
+    # Short loops, one a step: in one loop, each load would wait for the last store's address.
+    neighbours, before = np.empty(_BLOCK, np.uint16), np.empty(_BLOCK, np.uint16)
+    cells = np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(where), _BLOCK):
+        places, own = where[start : start + _BLOCK], levels[start : start + _BLOCK]
+        for at in range(len(places)):
+            neighbours[at] = volume[np.uint64(places[at] - offset)]
+        for at in range(len(places)):
+            before[at] = 0xFFFF if neighbours[at] == own[at] else 0
+        for at in range(len(places)):
+            here = places[at]
+            repeats = np.uint16(run_so_far[np.uint64(here - offset)] + 1) & before[at]
+            run_so_far[here] = before[at] = repeats
+        for at in range(len(places)):
+            shift = np.uint32(top + before[at]) if before[at] else np.uint32(0)
+            cells[at] = np.uint32(own[at] * np.uint32(width)) + neighbours[at] + shift
+        for at in range(len(places)):
+            table[cells[at]] += 1
 
     pairs, runs = np.empty((len(present), len(present))), np.zeros((len(present), longest))
     longest_found = 1
@@ -84,6 +92,7 @@ def compare_neighbours(
                 back = (np.uint16(behind[at] - lowest) <= span) & (behind[at] != 0)
                 front = (np.uint16(ahead[at] - lowest) <= span) & (ahead[at] != 0)
                 count[at] += np.uint16(back) + np.uint16(front)
+            for at in range(len(own)):
                 bits[at] |= bit if behind[at] == own[at] else np.uint16(0)
     return totals, alike, equal_bits
 
