@@ -13,6 +13,13 @@ _BLOCK = 2048
 
 
 @kernel
+def place(levels: np.ndarray, where: np.ndarray, volume: np.ndarray) -> None:
+    """`volume[where] = levels`, for which NumPy would first copy `where` to wider integers."""
+    for at in range(len(where)):
+        volume[where[at]] = levels[at]
+
+
+@kernel
 def count_pairs_and_runs(
     volume: np.ndarray,
     where: np.ndarray,
@@ -29,7 +36,7 @@ def count_pairs_and_runs(
     top = present[-1]
     width = np.uint64(2 * top + longest + 1)
     table = np.zeros((top + 1) * np.int64(width), np.uint32)
-    # Short loops, one a step: in one loop, each load would wait for the last store's address.
+    # A loop a step: fused, they branch unpredictably and wait on the last count's address.
     neighbours, before = np.empty(_BLOCK, np.uint16), np.empty(_BLOCK, np.uint16)
     cells = np.empty(_BLOCK, np.uint32)
     for start in range(0, len(where), _BLOCK):
@@ -69,37 +76,44 @@ def count_pairs_and_runs(
 
 @kernel
 def compare_neighbours(
-    volume: np.ndarray, offsets: np.ndarray, tolerance: int, first: int, last: int
+    volume: np.ndarray, where: np.ndarray, offsets: np.ndarray, tolerance: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each voxel from `first` to `last`, over the neighbours at ± each offset: the sum of
-    their levels, how many are within `tolerance` of its own, and a bit for each of the first 16
-    behind it that is equal.
+    """For each of the region's voxels, over the neighbours at ± each offset: the sum of their
+    levels, how many are within `tolerance` of its own, and a bit for each of the first 16 behind
+    it that is equal.
     """
-    totals, alike = np.zeros(len(volume), np.uint32), np.zeros(len(volume), np.uint16)
-    equal_bits = np.zeros(len(volume), np.uint16)
+    totals, alike = np.empty(len(where), np.uint32), np.empty(len(where), np.uint16)
+    equal_bits = np.empty(len(where), np.uint16)
+    total, count = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint16)
+    bits = np.empty(_BLOCK, np.uint16)
     span, near = np.uint16(2 * tolerance), np.uint16(tolerance)
-    for start in range(first, last + 1, _BLOCK):
-        stop = min(start + _BLOCK, last + 1)
-        own, total = volume[start:stop], totals[start:stop]
-        count, bits = alike[start:stop], equal_bits[start:stop]
+    done = 0
+    while done < len(where):
+        # A whole stretch of the volume in vector registers costs less than its voxels one by one.
+        start = np.int64(where[done])
+        own = volume[start : min(start + _BLOCK, np.int64(where[-1]) + 1)]
+        for at in range(len(own)):
+            total[at] = count[at] = bits[at] = 0
         for which in range(len(offsets)):
             behind, ahead = volume[start - offsets[which] :], volume[start + offsets[which] :]
             bit = np.uint16(1 << which if which < 16 else 0)
-            for at in range(len(own)):
-                total[at] += np.uint16(behind[at] + ahead[at])
             for at in range(len(own)):
                 lowest = np.uint16(own[at] - near)
                 back = (np.uint16(behind[at] - lowest) <= span) & (behind[at] != 0)
                 front = (np.uint16(ahead[at] - lowest) <= span) & (ahead[at] != 0)
                 count[at] += np.uint16(back) + np.uint16(front)
-            for at in range(len(own)):
                 bits[at] |= bit if behind[at] == own[at] else np.uint16(0)
+            for at in range(len(own)):
+                total[at] += np.uint16(behind[at] + ahead[at])
+        while done < len(where) and where[done] < start + _BLOCK:
+            place, voxel = np.uint64(where[done] - start), np.uint64(done)
+            totals[voxel], alike[voxel], equal_bits[voxel] = total[place], count[place], bits[place]
+            done += 1
     return totals, alike, equal_bits
 
 
 @kernel
 def count_neighbourhoods(
-    where: np.ndarray,
     levels: np.ndarray,
     totals: np.ndarray,
     alike: np.ndarray,
@@ -112,10 +126,10 @@ def count_neighbourhoods(
     reciprocal = np.zeros(most_neighbours + 1)
     for count in range(1, most_neighbours + 1):
         reciprocal[count] = 1 / count
-    for at in range(len(where)):
-        here, level, count = where[at], levels[at], neighbours[at]
-        dependence[level, alike[here]] += 1
-        excess = np.int64(level) * np.int64(count) - np.int64(totals[here])
+    for at in range(len(levels)):
+        level, count = levels[at], neighbours[at]
+        dependence[level, alike[at]] += 1
+        excess = np.int64(level) * np.int64(count) - np.int64(totals[at])
         distances[level] += abs(excess) * reciprocal[count]
     return dependence, distances
 
@@ -136,8 +150,7 @@ def count_zones(
     """
     parent = np.empty(len(where), np.uint32)
     for at in range(len(where)):
-        here = where[at]
-        bits = equal_bits[here]
+        here, bits = where[at], equal_bits[at]
         parent[at] = zone_of[here] = at
         zone = parent[zone_of[np.uint64(here - links[bits, 0])]]
         link = 1

@@ -42,7 +42,7 @@ class Texture:
         self._run_so_far = np.zeros(padded.size, np.uint16)
         self._zone_of = np.empty(padded.size, np.uint32)
         self._offset = {way: int(way @ self._strides) for way in (*self._adjacent, *self._distant)}
-        self._neighbours = self._compare(self._distant, 0)[0][self._where].astype(np.uint16)
+        self._neighbours = self._compare(self._distant, 0)[0].astype(np.uint16)
         self._with_runs = [way for way in self._adjacent if self._has_a_line(way, padded.shape)]
         offsets = np.array([*(self._offset[way] for way in self._adjacent), 0], np.int32)
         self._links = offsets[_cluster_leaders(self._adjacent)]
@@ -55,7 +55,7 @@ class Texture:
         settings: ImageSettings,
     ) -> Values:
         """The wanted classes' values, from each voxel's level and each level's count."""
-        self._volume[self._where] = levels
+        counting.place(levels, self._where, self._volume)
         present = np.flatnonzero(counts)
         grey, top = present.astype(float), int(present[-1])
         values = self._directional_features(levels, present, wanted, settings)
@@ -65,7 +65,7 @@ class Texture:
             totals, alike, bits = self._compare(self._distant, tolerance)
             equal_bits = bits if self._distant == self._adjacent else None
             dependence, distances = counting.count_neighbourhoods(
-                self._where, levels, totals, alike, self._neighbours, top, 2 * len(self._distant)
+                levels, totals, alike, self._neighbours, top, 2 * len(self._distant)
             )
             values["gldm"] = size_features(dependence[present], grey, _sizes(dependence))
             values["ngtdm"] = tone_difference_features(
@@ -138,8 +138,7 @@ class Texture:
 
     def _compare(self, ways: tuple[Direction, ...], tolerance: int) -> tuple[np.ndarray, ...]:
         offsets = np.array([self._offset[way] for way in ways], np.int64)
-        first, last = self._where[[0, -1]].tolist()
-        return counting.compare_neighbours(self._volume, offsets, tolerance, first, last)
+        return counting.compare_neighbours(self._volume, self._where, offsets, tolerance)
 
     def _has_a_line(self, way: Direction, shape: tuple[int, ...]) -> bool:
         """Whether some line along the direction holds two of the region's voxels."""
