@@ -151,15 +151,22 @@ def frozen_encoder(quick):
 
     from radmil.nn.mil_network import BagTask
 
-    phases = [{"freeze": "bag", "epochs": 1 if quick else 8}]
-    kept = partial(fit_maxvit, 1 if quick else 8, phases=phases)
+    train, seconds = MILClassifier._train, []
 
-    def again():
+    def timed_training(*arguments):  # the phase itself, without building two MaxViTs
+        seconds.append(best_seconds({"": partial(train, *arguments)}, 1)[""])
+
+    def phase(epochs):
+        fit_maxvit(1 if quick else 8, phases=[{"freeze": "bag", "epochs": 1 if quick else epochs}])
+
+    phase(1)  # neither side is to pay for imports, or for the first use of its memory
+    with patch.object(MILClassifier, "_train", timed_training):
+        phase(8)
         with patch.object(BagTask, "start_phase"):
-            kept()
-
-    fit_maxvit(1, phases=[{"freeze": "encoder"}])  # neither side is to pay for the imports
-    print_table([comparison("a phase with one encoder frozen", kept, {"again": again}, 1)])
+            phase(8)
+    kept, again = seconds
+    row = {"vectors kept, s": kept, "encoded each step, s": again, "speed-up": again / kept}
+    print_table([{"work": "8 epochs with one encoder frozen", **row}])
 
 
 def main():
