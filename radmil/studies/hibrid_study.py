@@ -4,11 +4,12 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from radmil.core.errors import InputError, did_you_mean
+from radmil.core.errors import InputError
 from radmil.extractors.feature_files import FeatureFiles
 from radmil.extractors.slide_tiles import SlideTiles
 from radmil.heads.mil_survival import MILSurvival
 from radmil.pipeline import make_pipeline
+from radmil.studies.settings import route_settings
 
 _TILING = {"encoder": "uni", "tile_um": 256, "stain": "macenko"}
 _TRAINING = {
@@ -48,13 +49,9 @@ def hibrid(slide: str | None = None, *, features: str | None = None, **settings:
         extractor = FeatureFiles(features)
     else:
         raise InputError("Name one column: of slides, or with features= of feature files.")
-    steps = (extractor, MILSurvival().set_params(**_TRAINING))
-    known = [step.get_params(deep=False) for step in steps]
-    del known[1]["encoder"]  # the encoder is frozen, so it is the extractor's
-    for name in settings:
-        if not any(name.partition("__")[0] in params for params in known):
-            choices = [choice for params in known for choice in params]
-            raise InputError(f"hibrid has no setting '{name}' here. {did_you_mean(name, choices)}")
-    for step, params in zip(steps, known, strict=True):
-        step.set_params(**{k: v for k, v in settings.items() if k.partition("__")[0] in params})
-    return make_pipeline(*steps)
+    head = MILSurvival().set_params(**_TRAINING)
+    # The encoder is frozen, so it is the extractor's, though the head takes one too.
+    encoder = {key: settings.pop(key) for key in list(settings) if key.split("__")[0] == "encoder"}
+    route_settings("hibrid", encoder, extractor)
+    route_settings("hibrid", settings, extractor, head)
+    return make_pipeline(extractor, head)
