@@ -1,8 +1,8 @@
 """Whole commands, each in a new process and with an empty cache, on the sarcoma MRI scans.
 
 script: `radmil run` (five rings, 5 folds, report and model file) against a plain script of
-PyRadiomics, mrmr-selection and scikit-learn that extracts once. The script needs most of an hour
-for all 51 patients, so both get the first five of each class; fixed costs then count against
+PyRadiomics, mrmr-selection and scikit-learn that extracts once. The script needs hours for all
+51 patients, so both get the first five of each class; fixed costs then count against
 radmil. cores: `radmil run` on all patients, on two cores against one. commands: start-up times.
 """
 
