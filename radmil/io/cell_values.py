@@ -55,7 +55,7 @@ def number_columns(
         elif marks:
             undecided[name] = texts, codes
     if not marks_in_use and separator == ";":  # spreadsheets use it where the comma is taken
-        marks_in_use = {",", "."}
+        marks_in_use = {","}
     for name, (texts, codes) in undecided.items():
         example = next((text for text in texts if "." in text or "," in text), "")
         mark = "," if "," in example else "."

@@ -184,6 +184,7 @@ def test_groups_are_the_second_index_level(read):
         ("p1,61,0\np2,70,1\n", {}, "no header"),
         ('id,v\np1,"1,234"\n', {}, "may be 1.234 or 1234"),
         ("id;v;w\np1;1.234;0,5\n", {}, "may be 1.234 or 1234"),
+        ("id;days\np1;845\np2;1.792\n", {}, "may be 1.792 or 1792"),
         ("id,site\np1,Zürich\n".encode("cp1252"), {}, "Save it as 'CSV UTF-8'"),
         ("id,site\np1,a\n", {"group_column": "sites"}, "Did you mean 'site'"),
         ("id,site,y\np1,,1\n", {"group_column": "site"}, "row 2: the group"),
