@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from radmil.core.arguments import require_count, require_share
 from radmil.core.errors import InputError
-from radmil.core.outcomes import check_outcome
+from radmil.core.outcomes import check_outcome, event_and_time
 from radmil.core.splits import patient_folds
-from radmil.selection.cox_path import PenalisedCox, held_out_deviance, penalty_grid
+from radmil.selection.cox_path import PenalisedCox, held_out_deviance
+from radmil.selection.penalties import penalty_grid
 from radmil.selection.standardize import plain_standardize
-from radmil.selection.tables import numeric_table
+from radmil.selection.tables import numeric_table, principal_axes
 from radmil.stats.concordance import concordance_index
+from radmil.stats.likelihood import CoxLikelihood
 
 _PENALTIES = 25
 
@@ -66,15 +68,15 @@ class Cox(BaseEstimator):
         values, y = numeric_table(self, X, reset=True), check_outcome(X, y)
         self.standardize_ = plain_standardize()
         table = self.standardize_.fit_transform(values)
-        # A ridge solution lies in the span of the rows, which is the smaller space of a wide table.
-        is_wide = not self.l1_ratio and table.shape[1] > len(table)
-        basis = np.linalg.qr(table.T)[0] if is_wide else None
+        # A ridge penalty is the same along any axes, and descent is quickest along these.
+        basis = None if self.l1_ratio else principal_axes(table)
         columns = table if basis is None else table @ basis
-        model = PenalisedCox(columns, y)
+        likelihood, model = CoxLikelihood(columns, *event_and_time(y)), PenalisedCox(columns, y)
         alphas = self._penalties(model, columns, y, X) if self.alpha is None else [self.alpha]
         beta = model.path(alphas, self.l1_ratio)[:, -1]
         self.alpha_ = float(alphas[-1])
-        self.baseline_times_, self.baseline_hazard_ = model.times, model.cumulative_hazard(beta)
+        self.baseline_times_ = likelihood.times
+        self.baseline_hazard_ = likelihood.cumulative_hazard(beta)
         self.coef_ = (beta if basis is None else basis @ beta) / self.standardize_.scale_
         self.threshold_ = float(np.median(columns @ beta))
         return self
@@ -110,7 +112,7 @@ class Cox(BaseEstimator):
     def _penalties(self, model: PenalisedCox, columns: np.ndarray, y: Any, X: Any) -> np.ndarray:
         """The path down to the best penalty that leaves some coefficient."""
         if self.l1_ratio:
-            largest = np.abs(model.pull()).max() / self.l1_ratio
+            largest = model.largest_penalty() / self.l1_ratio
             alphas = penalty_grid(largest, columns.shape, _PENALTIES + 1)[1:]
         else:
             alphas = np.geomspace(10 * self.n_features_in_, 1e-3, _PENALTIES)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from radmil.radiomics.kernel import kernel
+from radmil.core.kernel import kernel
 
 
 def diameters(vertices: np.ndarray, spacing: np.ndarray) -> list[float]:

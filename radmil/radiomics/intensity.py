@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from radmil.core.errors import InputError
-from radmil.radiomics.kernel import exact_kernel, kernel
+from radmil.core.kernel import exact_kernel, kernel
 from radmil.radiomics.settings import MOST_GREY_LEVELS, ImageSettings
 
 _PERCENTILES = np.array([10, 25, 50, 75, 90])

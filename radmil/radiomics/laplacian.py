@@ -11,9 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from radmil.core.errors import InputError
+from radmil.core.kernel import kernel
 from radmil.radiomics.boxes import Box, box_shape
 from radmil.radiomics.grid import Crop
-from radmil.radiomics.kernel import kernel
 from radmil.radiomics.settings import ImageSettings
 
 # The response is a sum of two damped waves: Re(amplitude · exp(exponent · distance / σ)).

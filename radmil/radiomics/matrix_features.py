@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from radmil.radiomics.kernel import kernel
+from radmil.core.kernel import kernel
 from radmil.radiomics.maximal_correlation import maximal_correlation
 
 _EPSILON = 2.0**-52

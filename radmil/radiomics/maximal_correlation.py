@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from radmil.radiomics.kernel import kernel
+from radmil.core.kernel import kernel
 
 _EPSILON = 2.0**-52
 _CONVERGED = 1e-11

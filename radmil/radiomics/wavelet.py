@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pywt
 
+from radmil.core.kernel import exact_kernel
 from radmil.radiomics.boxes import Box, box_shape
 from radmil.radiomics.grid import Crop
-from radmil.radiomics.kernel import exact_kernel
 from radmil.radiomics.settings import ImageSettings
 
 _BLOCK = 1024  # stays in the first-level cache across the taps

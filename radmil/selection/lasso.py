@@ -12,7 +12,7 @@ from radmil.core.arguments import require_count
 from radmil.core.outcomes import is_survival, outcome_kind
 from radmil.core.splits import Split, patient_folds
 from radmil.selection.base import Selector
-from radmil.selection.cox_path import PenalisedCox, held_out_deviance, penalty_grid
+from radmil.selection.penalties import penalty_grid
 from radmil.selection.relevance import best_first, relevance
 from radmil.selection.tables import ZScores
 
@@ -65,8 +65,10 @@ class LassoSelector(Selector):
 
 
 def _cox_trace(X: np.ndarray, y: Any, splits: list[Split], count: int) -> tuple[np.ndarray, ...]:
+    from radmil.selection.cox_path import PenalisedCox, held_out_deviance  # it loads Numba
+
     model = PenalisedCox(X, y)
-    alphas = penalty_grid(np.abs(model.pull()).max(), X.shape, count)
+    alphas = penalty_grid(model.largest_penalty(), X.shape, count)
     deviance = held_out_deviance(X, y, splits, alphas, l1_ratio=1)
     return alphas[: len(deviance)], deviance, model.path(alphas[: len(deviance)], l1_ratio=1)
 

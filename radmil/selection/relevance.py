@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from radmil.core.outcomes import outcome_kind
-from radmil.selection.cox_path import PenalisedCox
+from radmil.core.outcomes import event_and_time, outcome_kind
 from radmil.selection.tables import ZScores, pairwise_r
+from radmil.stats.likelihood import CoxLikelihood
 
 _LEAST_UNEXPLAINED = 1e-15
 
@@ -20,7 +20,7 @@ def relevance(table: ZScores, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """
     kind = outcome_kind(y)
     if kind == "survival":
-        statistic = PenalisedCox(table.values, y).score_tests()
+        statistic = CoxLikelihood(table.values, *event_and_time(y)).score_tests()
         return statistic, special.chdtrc(1, statistic)
     rows, columns = table.values.shape
     count = np.full(columns, rows) if table.observed is None else table.observed.sum(axis=0)

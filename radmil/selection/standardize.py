@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from radmil.selection.tables import numeric_table, z_scores
+from radmil.selection.tables import numeric_table, rescaled, z_scores
 
 
 class Standardize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -17,17 +17,15 @@ class Standardize(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        found = z_scores(numeric_table(self, X, reset=True).copy())
+        found = z_scores(numeric_table(self, X, reset=True).copy(order="K"))
         self.mean_, self.varies_ = found.mean, found.varies
         self.scale_ = np.where(found.varies, found.scale, 1.0)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        scores = (numeric_table(self, X, reset=False) - self.mean_) / self.scale_
-        scores[~(np.isfinite(scores) & self.varies_)] = 0
-        # Trees work in single precision, which a wild value must not overflow.
-        return scores.clip(-1e30, 1e30, out=scores)
+        scale = np.where(self.varies_, self.scale_, np.inf)
+        return rescaled(numeric_table(self, X, reset=False), self.mean_, scale)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

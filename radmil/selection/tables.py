@@ -16,7 +16,9 @@ _LEAST_RELATIVE_SPREAD = 1e-13
 
 def numeric_table(step: Any, X: Any, reset: bool) -> np.ndarray:
     """X as floats, maybe in X's own memory. `reset` records its columns; else they must match."""
-    if not isinstance(X, pd.DataFrame) or X.empty:
+    if type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size:
+        values = X
+    elif not isinstance(X, pd.DataFrame) or X.empty:
         values = check_array(X, dtype=float, ensure_all_finite=False, estimator=step)
     else:
         try:  # check_array would look at thousands of columns one by one
@@ -68,6 +70,25 @@ def z_scores(values: np.ndarray) -> ZScores:
     spread[spread < _LEAST_RELATIVE_SPREAD] = np.inf
     values /= spread
     return ZScores(values, None if complete else observed, mean * size, spread * size)
+
+
+def rescaled(values: np.ndarray, mean: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """New patients' z-scores, by the `mean` and `scale` of a `ZScores`."""
+    with np.errstate(invalid="ignore"):
+        scores = values - mean
+        scores /= scale
+    if not (finite := np.isfinite(scores)).all():
+        scores[~finite] = 0
+    # Trees work in single precision, which a wild value must not overflow.
+    return scores.clip(-1e30, 1e30, out=scores)
+
+
+def principal_axes(table: np.ndarray) -> np.ndarray:
+    """Orthonormal axes (columns × axes) that span the rows, with `table @ axes` orthogonal."""
+    is_wide = table.shape[1] > len(table)
+    sizes, axes = np.linalg.eigh(table @ table.T if is_wide else table.T @ table)
+    real = sizes > max(sizes[-1], 1) * 1e-12
+    return table.T @ (axes[:, real] / np.sqrt(sizes[real])) if is_wide else axes[:, real]
 
 
 def pairwise_r(a: np.ndarray, in_a: np.ndarray, b: np.ndarray, in_b: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ statsmodels has no Firth penalty, and its Cox model loops in Python over the eve
 too slow for the dozens of fits in a report. The tests hold these fits to statsmodels and to R.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,7 @@ _PLAIN_STEPS = 25
 _FIRTH_STEPS = 500
 _LONGEST_STEP = 5.0
 _HALVINGS = 30
+_COLUMNS_AT_ONCE = 512
 
 
 class Slopes(NamedTuple):
@@ -60,6 +62,10 @@ class CoxLikelihood:
     """The partial likelihood with Efron's handling of ties, as R's `coxph` has by default."""
 
     def __init__(self, X: np.ndarray, event: np.ndarray, time: np.ndarray) -> None:
+        if not event.any():
+            raise InputError(
+                f"None of the {len(event)} patients had the event: there is nothing to fit."
+            )
         order = np.argsort(time, kind="stable")
         self.X, time = X[order], time[order]
         self.events = np.flatnonzero(event[order])
@@ -90,10 +96,24 @@ class CoxLikelihood:
         by_event = 2 * (pulled * mean).sum(axis=1, keepdims=True) - mean_length
         return ((by_patient * self.X).sum(axis=0) + (by_event * mean).sum(axis=0)) / 2
 
+    def score_tests(self) -> np.ndarray:
+        """Each column's own χ² against no effect."""
+        total = self._gather(np.ones((len(self.X), 1)))
+        expected = self._spread(1 / total).ravel()
+        blocks = np.split(
+            self.X, range(_COLUMNS_AT_ONCE, self.X.shape[1], _COLUMNS_AT_ONCE), axis=1
+        )
+        information = np.concatenate(
+            [expected @ X**2 - ((self._gather(X) / total) ** 2).sum(axis=0) for X in blocks]
+        )
+        residuals = np.bincount(self.events, minlength=len(self.X)) - expected
+        return (residuals @ self.X) ** 2 / np.where(information > 1e-10, information, np.inf)
+
     def cumulative_hazard(self, beta: np.ndarray) -> np.ndarray:
         """The cumulative hazard at each of `times`, for a row of zeros."""
-        total = self._risk_sets(beta)[2].ravel()
-        return np.add.reduceat(1 / total, self.starts).cumsum() * np.exp(-(self.X @ beta).max())
+        risk = self.X @ beta
+        total = self._gather(np.exp(risk - risk.max())[:, None]).ravel()
+        return np.add.reduceat(1 / total, self.starts).cumsum() * np.exp(-risk.max())
 
     def _risk_sets(self, beta: np.ndarray) -> tuple[np.ndarray, ...]:
         risk = (self.X @ beta)[:, None]
@@ -117,10 +137,11 @@ class CoxLikelihood:
 
 def maximise(likelihood: Likelihood) -> Maximum:
     """The best coefficients for standardised columns; Firth's where the plain ones are infinite."""
-    beta, plain, settled = _climb(likelihood, firth=False)
+    start = np.zeros(likelihood.X.shape[1])
+    beta, plain, settled = climb(likelihood.slopes, start, 1e-9)
     slopes = plain
     if not settled:
-        beta, slopes, penalised = _climb(likelihood, firth=True)
+        beta, slopes, penalised = climb(likelihood.slopes, start, 1e-5, likelihood.firth_score)
         if not penalised:
             raise InputError(
                 f"The regression on {len(beta)} terms does not converge, even with Firth's "
@@ -130,31 +151,39 @@ def maximise(likelihood: Likelihood) -> Maximum:
 
 
 @np.errstate(all="ignore")  # a step too far overflows, and is then halved
-def _climb(likelihood: Likelihood, firth: bool) -> tuple[np.ndarray, Slopes, bool]:
-    def height(slopes: Slopes) -> float:
+def climb(
+    slopes_at: Callable[[np.ndarray], Slopes],
+    beta: np.ndarray,
+    tolerance: float,
+    firth_score: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+) -> tuple[np.ndarray, Slopes, bool]:
+    """Newton's method from `beta`: where it ends, the slopes there, and whether it has settled."""
+    firth = firth_score is not None
+
+    def height_of(slopes: Slopes) -> float:
         sign, log_determinant = np.linalg.slogdet(slopes.information)
         return slopes.log_likelihood + firth * log_determinant / 2 if sign > 0 else -np.inf
 
-    beta = np.zeros(likelihood.X.shape[1])
-    slopes = likelihood.slopes(beta)
-    if height(slopes) == -np.inf:
+    slopes = slopes_at(beta)
+    if (height := height_of(slopes)) == -np.inf:
         return beta, slopes, False
     for _ in range(_FIRTH_STEPS if firth else _PLAIN_STEPS):
-        covariance = np.linalg.inv(slopes.information)
-        score = slopes.score + (likelihood.firth_score(beta, covariance) if firth else 0)
-        step = covariance @ score
+        score = slopes.score
+        if firth_score:
+            score = score + firth_score(beta, np.linalg.inv(slopes.information))
+        step = np.linalg.solve(slopes.information, score)
         length = np.abs(step).max(initial=0)
-        if length < (1e-5 if firth else 1e-9):
+        if length < tolerance:
             return beta, slopes, True
         step *= min(1, _LONGEST_STEP / length)
         # Plain steps get slack for rounding; Firth's overshoot, and must not swing to and fro.
         for _ in range(_HALVINGS):
-            tried = likelihood.slopes(beta + step)
-            gain = height(tried) - height(slopes)
+            tried = slopes_at(beta + step)
+            gain = height_of(tried) - height
             if np.isfinite(gain) and gain > (0.1 * step @ score if firth else -1e-9):
                 break
             step /= 2
         else:
             return beta, slopes, firth
-        beta, slopes = beta + step, tried
+        beta, slopes, height = beta + step, tried, height + gain
     return beta, slopes, False

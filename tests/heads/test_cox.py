@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import zscore
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.utils import estimator_checks
@@ -10,11 +12,11 @@ import radmil
 from radmil.heads import Cox
 
 
-def cohort(rows=120, columns=6, seed=0):
+def cohort(rows=120, columns=6, seed=0, decimals=1):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, columns))
     time, seen = rng.exponential(np.exp(X[:, 1] - X[:, 0])), rng.exponential(3, rows)
-    return X, radmil.survival(time < seen, np.minimum(time, seen).round(1))
+    return X, radmil.survival(time < seen, np.minimum(time, seen).round(decimals))
 
 
 # The rest of scikit-learn's checks fit on labels or numbers, which are no survival outcome.
@@ -30,20 +32,36 @@ def test_without_a_penalty_it_equals_statsmodels():
     X, y = cohort()
     X = X * [1, 100, 0.01, 1, 1, 1] + 50
     expected = PHReg(y["time"], X, y["event"], ties="efron").fit().params
-    np.testing.assert_allclose(Cox(alpha=0).fit(X, y).coef_, expected, rtol=2e-3)
+    np.testing.assert_allclose(Cox(alpha=0).fit(X, y).coef_, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("l1_ratio", "columns"), [(0, 6), (0, 70), (0.5, 20), (1, 150)])
-def test_penalised_fits_are_optimal_for_statsmodels_likelihood(l1_ratio, columns):
-    X, y = cohort(50, columns)
-    X, alpha = zscore(X), 0.15
+@given(
+    l1_ratio=st.sampled_from([0, 0.5, 1]),
+    alpha=st.sampled_from([0.002, 0.02, 0.15]),
+    columns=st.sampled_from([6, 20, 150]),
+    decimals=st.integers(0, 2),
+    seed=st.integers(0, 1000),
+)
+def test_penalised_fits_are_optimal_for_statsmodels_likelihood(
+    l1_ratio, alpha, columns, decimals, seed
+):
+    X, y = cohort(50, columns, seed, decimals)
+    X[:, -1] = X[:, 0] + X[:, -1] / 20
+    X = zscore(X)
     beta = Cox(alpha, l1_ratio).fit(X, y).coef_
     pull = PHReg(y["time"], X, y["event"], ties="efron").score(beta) / len(X)
     pull -= alpha * (1 - l1_ratio) * beta
     used = beta != 0
-    assert used.any() and used.all() == (l1_ratio == 0)
-    np.testing.assert_allclose(pull[used], alpha * l1_ratio * np.sign(beta[used]), atol=1e-4)
-    assert (np.abs(pull[~used]) <= alpha * l1_ratio + 1e-4).all()
+    np.testing.assert_allclose(pull[used], alpha * l1_ratio * np.sign(beta[used]), atol=1e-5)
+    assert (np.abs(pull[~used]) <= alpha * l1_ratio + 1e-5).all()
+
+
+@pytest.mark.parametrize("alpha", [None, 0])
+def test_constant_and_perfect_predictors_give_finite_risks(alpha):
+    X, y = cohort(40, decimals=6)
+    assert not Cox(alpha).fit(np.ones_like(X), y).predict(X).any()
+    perfect = -y["time"].argsort().argsort()[:, None]
+    assert Cox(alpha).fit(perfect, y).score(perfect, y) == 1
 
 
 @pytest.mark.parametrize(("l1_ratio", "least"), [(0, 0.58), (1, 0.72)])

@@ -1,4 +1,4 @@
-"""How the engine's loops are compiled."""
+"""How radmil's loops are compiled."""
 
 import numba
 
