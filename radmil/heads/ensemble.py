@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import ExtraTreesClassifier
 
 from radmil.core.arguments import require_count, require_share
+from radmil.heads.forest import ExtraTrees
 from radmil.heads.table_classifier import TableClassifier
 from radmil.heads.tuned import TunedClassifier
 
@@ -40,8 +40,7 @@ class Ensemble(TableClassifier):
     def _learn(self, table: np.ndarray, codes: np.ndarray, X: Any) -> None:
         require_count("n_estimators", self.n_estimators)
         require_share("linear_weight", self.linear_weight)
-        self.trees_ = ExtraTreesClassifier(self.n_estimators, random_state=self.random_state)
-        self.trees_.fit(table, codes)
+        self.trees_ = ExtraTrees(self.n_estimators, self.random_state).fit(table, codes)
         with_groups = pd.DataFrame(table, index=X.index if isinstance(X, pd.DataFrame) else None)
         self.linear_ = TunedClassifier("logistic", random_state=self.random_state)
         self.linear_.fit(with_groups, codes)

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn import config_context
 from sklearn.base import clone
-from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+
+from radmil.heads.forest import grow_trees
 
 Candidate = dict[str, Any]
 
@@ -33,19 +33,6 @@ def search_each(
         yield class_scores(clone(estimator).set_params(**candidate).fit(X, y), test)
 
 
-def search_linear(
-    estimator: Any, candidates: Sequence[Candidate], X: np.ndarray, y: np.ndarray, test: np.ndarray
-) -> Iterator[np.ndarray]:
-    """An L2 solution lies in the span of the rows, so a wide table is first made square."""
-    if X.shape[1] > len(X) and all(set(candidate) <= {"C"} for candidate in candidates):
-        sizes, directions = np.linalg.eigh(X @ X.T)
-        real = sizes > max(sizes[-1], 1) * 1e-12
-        if real.any():
-            roots, directions = np.sqrt(sizes[real]), directions[:, real]
-            X, test = directions * roots, test @ X.T @ directions / roots
-    return search_each(estimator, candidates, X, y, test)
-
-
 def search_boosting(
     estimator: Any, candidates: Sequence[Candidate], X: np.ndarray, y: np.ndarray, test: np.ndarray
 ) -> Iterator[np.ndarray]:
@@ -56,7 +43,9 @@ def search_boosting(
         longest = candidate | {"n_estimators": max(rounds)}
         if (key := repr(longest)) not in fitted:
             fitted[key] = clone(estimator).set_params(**longest).fit(X, y)
-        yield class_scores(fitted[key], test, num_iteration=count)
+        is_xgboost = hasattr(estimator, "get_booster")
+        first = {"iteration_range": (0, count)} if is_xgboost else {"num_iteration": count}
+        yield class_scores(fitted[key], test, **first)
 
 
 def search_forest(
@@ -74,29 +63,9 @@ def search_forest(
     for setting in settings:
         growth = {name: setting[name] for name in _GROWTH}
         if (key := repr(growth)) not in routes:
-            routes[key] = Routes(grow_trees(estimator, most_trees, growth, X, y), test)
+            kind = estimator.bootstrap, estimator.random_state
+            routes[key] = Routes(grow_trees(X, y, most_trees, *kind, **growth), test)
         yield routes[key].probabilities(*(setting[name] for name in _CUTS))
-
-
-def grow_trees(
-    forest: Any, count: int, growth: Candidate, X: np.ndarray, y: np.ndarray
-) -> list[Any]:
-    """Trees as the forest would grow them, without the set-up that takes most of its time.
-
-    Squared error on the class indicators is the Gini impurity, and needs no label checks.
-    """
-    kind = DecisionTreeRegressor if forest.bootstrap else ExtraTreeRegressor
-    random = np.random.RandomState(forest.random_state)
-    grower = kind(random_state=random, **growth)
-    table, indicators = np.asarray(X, dtype=np.float32), np.eye(y.max() + 1)[y]
-    trees, weights = [], None
-    with config_context(skip_parameter_validation=True):
-        for _ in range(count):
-            if forest.bootstrap:
-                drawn = random.randint(len(y), size=len(y))
-                weights = np.bincount(drawn, minlength=len(y)).astype(float)
-            trees.append(grower.fit(table, indicators, weights, check_input=False).tree_)
-    return trees
 
 
 class Routes:

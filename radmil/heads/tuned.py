@@ -19,7 +19,7 @@ from radmil.core.workers import delayed
 from radmil.heads.grid_search import Candidate, class_scores
 from radmil.heads.table_classifier import TableClassifier
 from radmil.heads.tuned_families import FAMILIES, Family
-from radmil.selection.standardize import plain_standardize
+from radmil.selection.tables import rescaled, z_scores
 
 _SMOTE_NEIGHBOURS = 5
 
@@ -151,9 +151,9 @@ class TunedClassifier(TableClassifier):
     ) -> np.ndarray:
         """Test scores of shape (candidates, patients, classes)."""
         train, test = split
-        standardize = plain_standardize()
-        training = self._oversampled(standardize.fit_transform(table[train]), codes[train])
-        tested = standardize.transform(table[test])
+        scores = z_scores(table[train])
+        training = self._oversampled(scores.values, codes[train])
+        tested = rescaled(table[test], scores.mean, scores.scale)
         return np.array(list(family.search(family.estimator, candidates, *training, tested)))
 
     def _oversampled(self, table: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

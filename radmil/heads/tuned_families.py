@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from radmil.core.errors import needs_extra
-from radmil.heads.grid_search import search_boosting, search_each, search_forest, search_linear
+from radmil.heads.grid_search import search_boosting, search_each, search_forest
+from radmil.heads.linear_search import search_linear
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def _xgboost() -> Family:
     with needs_extra("xgboost"):
         from xgboost import XGBClassifier
 
-    estimator = XGBClassifier(learning_rate=0.05, n_jobs=1)
-    return Family(estimator, {"n_estimators": [50, 200], "max_depth": [2, 4]})
+    estimator = XGBClassifier(n_estimators=100, learning_rate=0.05, n_jobs=1)
+    return Family(estimator, {"n_estimators": [50, 200], "max_depth": [2, 4]}, search_boosting)
 
 
 FAMILIES: dict[str, Callable[[], Family]] = {

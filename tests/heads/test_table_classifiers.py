@@ -4,8 +4,11 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from imblearn.over_sampling import SMOTE
 from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -21,7 +24,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import radmil
 from radmil.core.splits import patient_folds
 from radmil.heads import Ensemble, TunedClassifier
+from radmil.heads.forest import ExtraTrees
 from radmil.heads.grid_search import Routes, search_each, search_forest
+from radmil.heads.linear_search import search_linear
 from radmil.heads.tuned_families import FAMILIES
 
 FEW_TREES = {"n_estimators": [5, 20], "max_depth": [3, None]}
@@ -93,6 +98,38 @@ def test_search_equals_grid_search_cv(name, plain, grid, scoring, columns):
     expected = oracle.cv_results_["mean_test_score"]
     np.testing.assert_allclose(head.cv_results_["mean_test_score"], expected, atol=2e-3)
     assert head.best_score_ == pytest.approx(oracle.best_score_, abs=2e-3)
+
+
+@given(st.sampled_from(["svm", "logistic"]), st.integers(1, 60), st.integers(0, 1000))
+def test_the_path_of_penalties_equals_separate_fits(name, columns, seed):
+    rng, family = np.random.default_rng(seed), FAMILIES[name]()
+    X = rng.normal(size=(50, columns))
+    y = (X[:, 0] + rng.choice([0, 1]) * rng.normal(size=50) > 0.5).astype(int)
+    y[:2] = 0, 1
+    task = [{"C": C} for C in family.grid["C"]], X[:30], y[:30], X[30:]
+    exact = clone(family.estimator).set_params(tol=1e-10, max_iter=100_000)
+    found, expected = search_linear(family.estimator, *task), search_each(exact, *task)
+    np.testing.assert_allclose(list(found), list(expected), atol=2e-3)
+
+
+def test_xgboost_shares_its_longest_run():
+    pytest.importorskip("xgboost")
+    (X, y), family = cohort(), FAMILIES["xgboost"]()
+    task = family.estimator, [{"n_estimators": 3}, {"n_estimators": 12}], X[:100], y[:100], X[100:]
+    np.testing.assert_allclose(list(family.search(*task)), list(search_each(*task)), atol=1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_extra_trees_agree_with_scikit_learns(classes):
+    X, y = cohort(classes=classes)
+    ours, theirs = (
+        kind(400, random_state=0).fit(X[:100], y[:100])
+        for kind in (ExtraTrees, ExtraTreesClassifier)
+    )
+    assert np.abs(ours.predict_proba(X[100:]) - theirs.predict_proba(X[100:])).mean() < 0.025
+    np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=0.04)
+    with pytest.raises(ValueError, match="8 columns, not 3"):
+        ours.predict(X[:, :3])
 
 
 @pytest.mark.parametrize(("depth", "split"), [(None, 2), (2, 2), (None, 30), (3, 15)])
