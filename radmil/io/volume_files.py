@@ -1,6 +1,5 @@
 """Reading a NIfTI, NRRD or MetaImage file, with its header checked before its voxels."""
 
-import gzip
 import math
 import re
 import zlib
@@ -10,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
+from isal import igzip, igzip_lib
 
 from radmil.core.errors import InputError
 
@@ -114,10 +114,11 @@ def _read_nifti(path: Path, reader: sitk.ImageFileReader) -> sitk.Image:
     name = f"'{path}'"
     try:
         source, voxels = _nifti_with_voxels(path)
-    except (
+    except (  # type: ignore[misc]  # isal declares its error as an instance
         OSError,
         EOFError,
         zlib.error,
+        igzip_lib.IsalError,
         nibabel.filebasedimages.ImageFileError,
         nibabel.spatialimages.HeaderDataError,
         nibabel.wrapstruct.WrapStructError,
@@ -149,7 +150,7 @@ def _nifti_with_voxels(path: Path) -> tuple[Any, np.ndarray]:
         source: Any = nibabel.load(path, mmap=False)
         require_sane_size(source.shape, name)
         return source, np.asanyarray(source.dataobj)
-    with (gzip.open if packed else open)(path, "rb") as file:
+    with (igzip.open if packed else open)(path, "rb") as file:
         start = file.read(nibabel.Nifti2Header.sizeof_hdr)
         is_second = nibabel.Nifti2Header.may_contain_header(start)
         kind: Any = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image

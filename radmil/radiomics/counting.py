@@ -7,7 +7,7 @@ Indices are unsigned, which spares Numba's test for negative ones.
 
 import numpy as np
 
-from radmil.radiomics.kernel import kernel
+from radmil.core.kernel import kernel
 
 _BLOCK = 2048
 
@@ -21,37 +21,36 @@ def place(levels: np.ndarray, where: np.ndarray, volume: np.ndarray) -> None:
 
 @kernel
 def count_pairs_and_runs(
-    volume: np.ndarray,
     where: np.ndarray,
     levels: np.ndarray,
     offset: int,
     present: np.ndarray,
     longest: int,
-    run_so_far: np.ndarray,
+    trail: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """One direction's co-occurrence and run-length matrices, over the `present` levels.
 
     One count a voxel serves both: an equal pair is filed under the length of its run so far.
+    `trail` is zero outside the region. Inside, it gets each voxel's level, and in its upper 16 bits
+    how many equal voxels lie behind it.
     """
     top = present[-1]
-    width = np.uint64(2 * top + longest + 1)
+    width = np.uint32(2 * top + longest + 1)
     table = np.zeros((top + 1) * np.int64(width), np.uint32)
-    # A loop a step: fused, they branch unpredictably and wait on the last count's address.
-    neighbours, before = np.empty(_BLOCK, np.uint16), np.empty(_BLOCK, np.uint16)
     cells = np.empty(_BLOCK, np.uint32)
+    one = min(top, 1)  # given a literal 1, the compiler turns `equal` into an unpredictable branch
+    # Fused, these loops would wait on the last count's address.
     for start in range(0, len(where), _BLOCK):
         places, own = where[start : start + _BLOCK], levels[start : start + _BLOCK]
         for at in range(len(places)):
-            neighbours[at] = volume[np.uint64(places[at] - offset)]
+            here, level = places[at], own[at]
+            cells[at] = behind = trail[np.uint64(here - offset)]
+            equal = (np.int64((behind & 0xFFFF) ^ level) - one) >> 63
+            trail[here] = level + (((behind | 0xFFFF) + 1) & equal)
         for at in range(len(places)):
-            before[at] = 0xFFFF if neighbours[at] == own[at] else 0
-        for at in range(len(places)):
-            here = places[at]
-            repeats = np.uint16(run_so_far[np.uint64(here - offset)] + 1) & before[at]
-            run_so_far[here] = before[at] = repeats
-        for at in range(len(places)):
-            shift = np.uint32(top + before[at]) if before[at] else np.uint32(0)
-            cells[at] = np.uint32(own[at] * np.uint32(width)) + neighbours[at] + shift
+            neighbour = np.uint32(cells[at] & 0xFFFF)
+            shift = np.uint32(top + 1 + (cells[at] >> 16)) if neighbour == own[at] else np.uint32(0)
+            cells[at] = np.uint32(own[at] * width) + neighbour + shift
         for at in range(len(places)):
             table[cells[at]] += 1
 

@@ -39,7 +39,7 @@ class Texture:
         self._strides = np.array([padded[0].size, padded.shape[2], 1])
         self._where = np.flatnonzero(padded).astype(np.uint32)
         self._volume = padded.ravel().astype(np.uint16)
-        self._run_so_far = np.zeros(padded.size, np.uint16)
+        self._trail = np.zeros(padded.size, np.uint32)
         self._zone_of = np.empty(padded.size, np.uint32)
         self._offset = {way: int(way @ self._strides) for way in (*self._adjacent, *self._distant)}
         self._neighbours = self._compare(self._distant, 0)[0].astype(np.uint16)
@@ -105,9 +105,8 @@ class Texture:
         merged_pairs, merged_runs = np.zeros(()), np.zeros((len(present), self._longest))
         for way in dict.fromkeys(itertools.chain(*ways.values())):
             pairs, runs = counting.count_pairs_and_runs(
-                self._volume, self._where, levels, self._offset[way], present, self._longest,
-                self._run_so_far,
-            )  # fmt: skip
+                self._where, levels, self._offset[way], present, self._longest, self._trail
+            )
             pair_weight, run_weight = self._weights(way, settings.weighting)
             if way in ways.get("glcm", ()):
                 if settings.weighting:
