@@ -1,7 +1,8 @@
 """Reading X as columns of bags, for every step that takes bags."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from radmil.core.bag import Bag
+from radmil.core.bag import Bag, faulty_instances
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome
 from radmil.core.patients import name_some, patient_ids, require_columns
@@ -24,6 +25,7 @@ class BagTable:
 
     columns: dict[str, list[Bag]]
     index: pd.Index
+    _sound: set[tuple[str, int]] = field(default_factory=set)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -33,11 +35,11 @@ class BagTable:
         instances = self.columns[column][row].instances
         if instances.dtype.kind not in "fiub":
             raise self.error(column, row, f"holds {instances.dtype} values, not numbers")
-        if instances.dtype.kind == "f" and not np.isfinite(instances).all():
-            bad = np.flatnonzero(~np.isfinite(instances).reshape(len(instances), -1).all(axis=1))
+        if (column, row) not in self._sound and len(bad := faulty_instances(instances)):
             raise self.error(
                 column, row, f"has NaN or infinite values in instances {name_some(bad)}"
             )
+        self._sound.add((column, row))
         return instances
 
     def each(self, column: str) -> Iterator[np.ndarray]:
@@ -47,7 +49,8 @@ class BagTable:
     def check(self, column: str) -> None:
         """Read every bag once, so that a bad one is reported before any training."""
         for row in range(len(self)):
-            self.read(column, row)
+            if (column, row) not in self._sound:
+                self.read(column, row)
 
     def check_outcome(self, X: Any, y: Any) -> np.ndarray:
         """y as an array, checked against X's index if it has one, and else against its length."""
@@ -97,10 +100,10 @@ def _table_of(step: BaseEstimator, X: Any, images: bool) -> BagTable:
     cells = _cells_of(step, X)
     rows = len(next(iter(cells.values())))
     index = X.index if isinstance(X, pd.DataFrame | pd.Series) else pd.RangeIndex(rows)
-    ids = np.array(patient_ids(pd.Series(index=index, dtype=float)))
     table = BagTable({}, index)
     for name, column in cells.items():
         if absent := [row for row, cell in enumerate(column) if not _is_bag(cell)]:
+            ids = np.array(patient_ids(pd.Series(index=index, dtype=float)))
             raise InputError(
                 f"Patients {name_some(ids[absent])}: '{name}' holds {column[absent[0]]!r:.60}, not "
                 f"a bag. {type(step).__name__} takes only columns of bags or 2-D arrays: put an "
@@ -113,8 +116,7 @@ def _table_of(step: BaseEstimator, X: Any, images: bool) -> BagTable:
 
 
 def _check_shapes(table: BagTable, name: str, images: bool) -> None:
-    shapes = pd.Series([bag.shape[1:] for bag in table.columns[name]])
-    usual = shapes.value_counts().index[0]
+    usual = Counter(bag.shape[1:] for bag in table.columns[name]).most_common(1)[0][0]
     if (len(usual) > 1) != images:
         raise InputError(
             f"The bags in '{name}' hold vectors, but encoder= needs images. Give the encoder to "

@@ -27,7 +27,7 @@ class LikelihoodHistogram(PlainAggregator):
 
     def _learn(self, table: BagTable, column: str) -> dict[str, Any]:
         bags = (probability_words(table, column, row, self.decimals) for row in range(len(table)))
-        return {"bins": sorted({word for words in bags for word in words})}
+        return {"bins": sorted(set().union(*bags))}
 
     def _describe(self, table: BagTable, column: str) -> Iterator[np.ndarray]:
         for row, bag in enumerate(table.columns[column]):

@@ -169,12 +169,21 @@ class InstanceScorer(PluginParamsMixin, TransformerMixin, BaseEstimator):
                 models[name] = self._fine_tune(bags, y[patients], rows, random.randint(2**31))
                 continue
             owners = np.repeat(patients, [len(chosen) for chosen in rows])
-            # As groups, so that a classifier's own folds do not split a patient's instances.
-            levels = [np.arange(len(owners)), owners if groups is None else groups[owners]]
             values = np.concatenate([bag.take(r) for bag, r in zip(bags, rows, strict=True)])
-            instances = _frame(values).set_axis(pd.MultiIndex.from_arrays(levels))
+            instances = self._as_input(values)
+            if isinstance(instances, pd.DataFrame):
+                # As groups, so that a classifier's own folds do not split a patient's instances.
+                levels = [np.arange(len(owners)), owners if groups is None else groups[owners]]
+                instances.index = pd.MultiIndex.from_arrays(levels)
             models[name] = self._classifier().fit(instances, y[owners])
         return models
+
+    def _as_input(self, vectors: np.ndarray) -> Any:
+        """A table for the user's classifier. The default one is spared the checks of its names."""
+        values = vectors.astype(np.promote_types(vectors.dtype, np.float32), copy=False)
+        if self.estimator is None:
+            return values
+        return pd.DataFrame(values, columns=[f"x{feature}" for feature in range(values.shape[1])])
 
     def _classifier(self) -> Any:
         if self.estimator is None:
@@ -202,16 +211,11 @@ class InstanceScorer(PluginParamsMixin, TransformerMixin, BaseEstimator):
             scored = []
             for row in patients:
                 instances = table.read(name, row)
-                given = _frame(instances) if self.encoder is None else instances
+                given = self._as_input(instances) if self.encoder is None else instances
                 probabilities = positive_columns(_probabilities(models[name], given))
                 scored.append(Bag(probabilities, bags[row].coords, bags[row].info))
             columns.append(object_column(scored))
         return np.stack(columns, axis=1)
-
-
-def _frame(instances: np.ndarray) -> pd.DataFrame:
-    values = instances.astype(np.promote_types(instances.dtype, np.float32), copy=False)
-    return pd.DataFrame(values, columns=[f"x{feature}" for feature in range(values.shape[1])])
 
 
 def _probabilities(model: Any, instances: Any) -> np.ndarray:

@@ -16,10 +16,12 @@ class Moments:
 
     def add(self, instances: np.ndarray) -> None:
         values = instances.astype(float)
-        shift = values.mean(axis=0) - self.mean
+        mean = values.mean(axis=0)
+        values -= mean
+        variance, shift = np.einsum("ij,ij->j", values, values) / len(values), mean - self.mean
         self.bags += 1
         self.mean += shift / self.bags
-        self._squares += values.var(axis=0) + shift**2 * (1 - 1 / self.bags)
+        self._squares += variance + shift**2 * (1 - 1 / self.bags)
 
     @property
     def gain(self) -> np.ndarray:

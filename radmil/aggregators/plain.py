@@ -15,13 +15,27 @@ class PlainAggregator(TransformerMixin, BaseEstimator):
     """Describes each bag column apart. Output columns are named `{bag column}_{feature}`."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        table = training_bags(self, X)
-        self.state_ = {column: self._learn(table, column) for column in table.columns}
+        table = self._learn_from(X)
+        for column in table.columns:
+            table.check(column)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        kind = type(self)
+        if (kind.fit, kind.transform) != (PlainAggregator.fit, PlainAggregator.transform):
+            return self.fit(X, y).transform(X)  # a subclass has extended them
+        return self._described(self._learn_from(X), X)
 
     def transform(self, X: Any) -> Any:
         """A row for each patient: a table, or an array if X is one."""
-        table = new_bags(self, X)
+        return self._described(new_bags(self, X), X)
+
+    def _learn_from(self, X: Any) -> BagTable:
+        table = training_bags(self, X)
+        self.state_ = {column: self._learn(table, column) for column in table.columns}
+        return table
+
+    def _described(self, table: BagTable, X: Any) -> Any:
         rows = np.hstack([np.stack(list(self._describe(table, name))) for name in table.columns])
         if hasattr(X, "__array__") and not isinstance(X, pd.DataFrame | pd.Series):
             return rows

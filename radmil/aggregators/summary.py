@@ -1,24 +1,17 @@
 """Simple statistics of a bag, the baseline for every other aggregator."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from radmil.aggregators.bag_input import BagTable
 from radmil.aggregators.plain import PlainAggregator
+from radmil.aggregators.simple_statistics import simple_statistics
 from radmil.core.errors import InputError
 
-_STATISTICS: dict[str, Callable[..., np.ndarray]] = {
-    "mean": np.mean,
-    "max": np.max,
-    "min": np.min,
-    "std": np.std,
-    "median": np.median,
-    "sum": np.sum,
-}
+_SIMPLE = ("mean", "max", "min", "std", "sum")
 
 
 class SummaryStats(PlainAggregator):
@@ -37,15 +30,19 @@ class SummaryStats(PlainAggregator):
     def _learn(self, table: BagTable, column: str) -> dict[str, Any]:
         names = [self.stats] if isinstance(self.stats, str) else list(dict.fromkeys(self.stats))
         for name in names or [""]:
-            _statistic(name)
-        table.check(column)
+            if name not in _SIMPLE:
+                _percent(name)
         return {"stats": names}
 
     def _describe(self, table: BagTable, column: str) -> Iterator[np.ndarray]:
-        functions = [_statistic(name) for name in self.state_[column]["stats"]]
+        names = self.state_[column]["stats"]
+        percents = {name: _percent(name) for name in names if name not in _SIMPLE}
         for instances in table.each(column):
-            values = instances.astype(float)
-            yield np.concatenate([function(values, axis=0) for function in functions])
+            found = simple_statistics(instances)
+            if percents:
+                ranked = np.percentile(instances.astype(float), list(percents.values()), axis=0)
+                found.update(zip(percents, ranked, strict=True))
+            yield np.concatenate([found[name] for name in names], dtype=float)
 
     def _names(self, column: str) -> list[str]:
         width = self.widths_[column]
@@ -53,12 +50,12 @@ class SummaryStats(PlainAggregator):
         return [name + feature for name in self.state_[column]["stats"] for feature in features]
 
 
-def _statistic(name: str) -> Callable[..., np.ndarray]:
-    if name in _STATISTICS:
-        return _STATISTICS[name]
+def _percent(name: str) -> float:
+    if name == "median":
+        return 50
     if re.fullmatch(r"p(100|\d\d?(\.\d+)?)", str(name)):
-        return partial(np.percentile, q=float(name[1:]))
+        return float(name[1:])
     raise InputError(
-        f"stats cannot hold {name!r}. Choose from: {', '.join(_STATISTICS)}, or a percentile "
+        f"stats cannot hold {name!r}. Choose from: {', '.join(_SIMPLE)}, median, or a percentile "
         "such as p90."
     )

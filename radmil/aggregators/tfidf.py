@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.metrics import pairwise_distances_argmin
+from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.utils import check_random_state
 
 from radmil.aggregators.bag_input import BagTable
@@ -16,6 +16,7 @@ from radmil.aggregators.words import are_probabilities, counts_of, probability_w
 from radmil.core.arguments import require_choice, require_count
 
 _INSTANCES_FOR_CODEBOOK = 20_000
+_INSTANCES_A_SEED = 64
 
 
 class TfidfWords(PlainAggregator):
@@ -51,7 +52,7 @@ class TfidfWords(PlainAggregator):
             self.words == "auto" and all(map(are_probabilities, table.each(column)))
         )
         state = {} if rounded else self._codebook(table, column)
-        patients = Counter(word for bag in self._documents(table, column, state) for word in bag)
+        patients = Counter(chain.from_iterable(self._documents(table, column, state)))
         vocabulary = sorted(patients)
         idf = np.log((1 + len(table)) / (1 + counts_of(patients, vocabulary))) + 1
         return state | {"vocabulary": vocabulary, "idf": idf}
@@ -73,19 +74,33 @@ class TfidfWords(PlainAggregator):
         for instances in table.each(column):
             drawn.append(instances[random.permutation(len(instances))[:share]])
             moments.add(drawn[-1])
-        sample = np.unique((np.concatenate(drawn) - moments.mean) * moments.gain, axis=0)
+        state = {"mean": moments.mean, "gain": moments.gain}
+        sample = _scaled(np.concatenate(drawn), state)
+        # Rows sort far faster as bytes than as numbers.
+        sample = sample[np.unique(sample.view(f"V{sample[0].nbytes}"), return_index=True)[1]]
         # With a centre for every instance, the model would hold the training vectors themselves.
         centres = min(self.n_words, max(1, len(sample) // 2))
-        kmeans = KMeans(centres, random_state=random).fit(sample)
-        return {"mean": moments.mean, "gain": moments.gain, "centres": kmeans.cluster_centers_}
+        # k-means++ on all of the sample would take as long as the fit.
+        few = sample[random.permutation(len(sample))[: _INSTANCES_A_SEED * centres]]
+        seeds = kmeans_plusplus(few, centres, random_state=random)[0]
+        kmeans = KMeans(centres, init=seeds, copy_x=False).fit(sample)
+        return state | {"centres": kmeans.cluster_centers_}
 
     def _documents(
         self, table: BagTable, column: str, state: dict[str, Any]
-    ) -> Iterator[Counter[str]]:
+    ) -> Iterator[dict[str, int]]:
         for row in range(len(table)):
             if "centres" not in state:
                 yield probability_words(table, column, row, self.decimals)
                 continue
-            scaled = (table.read(column, row) - state["mean"]) * state["gain"]
-            nearest = pairwise_distances_argmin(scaled, state["centres"])
-            yield Counter({f"word{word:03}": n for word, n in enumerate(np.bincount(nearest)) if n})
+            scaled, centres = _scaled(table.read(column, row), state), state["centres"]
+            nearest = (scaled @ centres.T - np.square(centres).sum(axis=1) / 2).argmax(axis=1)
+            yield {f"word{word:03}": n for word, n in enumerate(np.bincount(nearest).tolist()) if n}
+
+
+def _scaled(instances: np.ndarray, state: dict[str, Any]) -> np.ndarray:
+    """Z-scores in single precision, which is ample for finding the nearest centre."""
+    precision = np.promote_types(instances.dtype, np.float32)
+    scaled = instances - state["mean"].astype(precision)
+    scaled *= state["gain"].astype(precision)
+    return np.ascontiguousarray(scaled, np.float32)

@@ -1,6 +1,7 @@
 """Instances' probabilities as words: each rounded probability, and each predicted label."""
 
-from collections import Counter
+import functools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def are_probabilities(instances: np.ndarray) -> bool:
     )
 
 
-def probability_words(table: BagTable, column: str, row: int, decimals: int) -> Counter[str]:
+def probability_words(table: BagTable, column: str, row: int, decimals: int) -> dict[str, int]:
     """How often each word occurs in a bag: "p0.37" ("p2_0.37" for class 2 of many), "label1"."""
     require_count("decimals", decimals, least=0)
     instances = table.read(column, row).astype(float)
@@ -26,13 +27,18 @@ def probability_words(table: BagTable, column: str, row: int, decimals: int) -> 
         raise table.error(column, row, "does not hold probabilities, as InstanceScorer gives")
     binary = instances.shape[1] <= 2
     labels = (instances[:, -1] > 0.5).astype(int) if binary else instances.argmax(axis=1)
-    words = Counter({f"label{label}": n for label, n in enumerate(np.bincount(labels)) if n})
+    words = {f"label{label}": n for label, n in enumerate(np.bincount(labels).tolist()) if n}
     for label, probabilities in enumerate((instances[:, -1:] if binary else instances).T):
         values, counts = np.unique(probabilities.round(decimals) + 0.0, return_counts=True)
-        prefix = "p" if binary else f"p{label}_"
-        words.update({f"{prefix}{v:.{decimals}f}": n for v, n in zip(values, counts, strict=True)})
+        spell = _spelling("p" if binary else f"p{label}_", decimals)
+        words.update(zip(map(spell, values.tolist()), counts.tolist(), strict=True))
     return words
 
 
-def counts_of(words: Counter[str], vocabulary: list[str]) -> np.ndarray:
-    return np.array([words[word] for word in vocabulary], dtype=float)
+@functools.cache
+def _spelling(prefix: str, decimals: int) -> Callable[[float], str]:
+    return functools.lru_cache(2048)(f"{prefix}{{:.{decimals}f}}".format)
+
+
+def counts_of(words: Mapping[str, int], vocabulary: list[str]) -> np.ndarray:
+    return np.array([words.get(word, 0) for word in vocabulary], dtype=float)

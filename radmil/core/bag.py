@@ -43,7 +43,9 @@ class Bag:
         coords: pd.DataFrame | np.ndarray | None = None,
         info: Mapping[str, Any] | None = None,
     ) -> None:
-        self.source = instances if isinstance(instances, InstanceSource) else np.asarray(instances)
+        # Testing for a protocol is slow.
+        is_source = not isinstance(instances, np.ndarray) and isinstance(instances, InstanceSource)
+        self.source: Any = instances if is_source else np.asarray(instances)
         self.coords = coords
         self.info = dict(info or {})
         if len(self.shape) < 2:
@@ -71,6 +73,16 @@ class Bag:
 
     def __repr__(self) -> str:
         return f"Bag({' × '.join(map(str, self.shape))})"
+
+
+def faulty_instances(instances: np.ndarray) -> np.ndarray:
+    """The positions of the instances that hold NaN or an infinite value."""
+    rows = instances.reshape(len(instances), -1)
+    if rows.dtype == np.float16:  # NumPy tests these one by one; both faults fill the exponent
+        return np.flatnonzero((rows.view(np.int16) & 0x7C00).max(axis=1) == 0x7C00)
+    if rows.dtype.kind != "f" or (finite := np.isfinite(rows)).all():
+        return np.empty(0, int)
+    return np.flatnonzero(~finite.all(axis=1))
 
 
 def object_column(cells: Sequence[object]) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from radmil.nn.dropout import Dropout
 from radmil.nn.packed import Packed, Pooling, softmax_within_bags
 
 
@@ -22,7 +23,7 @@ class AttentionPooling(Pooling):
         self.project = nn.Sequential()
         if embedding:
             self.project.extend(
-                [nn.Linear(features, embedding), nn.ReLU(inplace=True), nn.Dropout(dropout)]
+                [nn.Linear(features, embedding), nn.ReLU(inplace=True), Dropout(dropout)]
             )
         self.content = nn.Linear(self.width, hidden)
         self.gate = nn.Linear(self.width, hidden) if gated else None

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from radmil.nn.dropout import Dropout
 from radmil.nn.packed import Packed, Pooling
 
 
@@ -25,7 +26,7 @@ class Block(nn.Module):
             nn.GELU(),
             nn.Linear(feedforward, width),
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, tokens: Tensor, sizes: Sequence[int]) -> Tensor:
         """Every token's output."""

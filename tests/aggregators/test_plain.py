@@ -82,3 +82,21 @@ def test_without_torch_plain_steps_run_and_neural_ones_give_the_install_line():
     result = subprocess.run([sys.executable, "-c", WITHOUT_TORCH], capture_output=True, text=True)
     assert "plain steps ran" in result.stdout, result.stderr
     assert 'pip install ".[deep]"' in result.stderr
+
+
+@given(st.sampled_from(["f2", "f4", "f8", "i4", "u1"]), st.integers(1, 40), st.integers(0, 99))
+def test_summaries_equal_numpys_in_double_precision(dtype, rows, seed):
+    offset = 1e7 if dtype in ("f8", "i4") else 100
+    bag = (offset + 5 * np.random.default_rng(seed).normal(size=(rows, 3))).astype(dtype)
+    names = ["mean", "max", "min", "std", "median", "sum"]
+    expected = np.concatenate([getattr(np, name)(bag.astype(float), axis=0) for name in names])
+    np.testing.assert_allclose(SummaryStats(names).fit_transform([bag]).iloc[0], expected, 1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("fault", [np.nan, np.inf, -np.inf])
+def test_only_instances_that_are_not_finite_are_named(dtype, fault):
+    bag = np.full((4, 2), -np.finfo(dtype).max, dtype)
+    bag[2, 1] = fault
+    with pytest.raises(radmil.InputError, match=r"in instances 2\. "):
+        SummaryStats().fit_transform([bag])
