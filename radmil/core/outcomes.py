@@ -97,6 +97,8 @@ def check_outcome(X: Any, y: Any) -> np.ndarray:
 
 
 def _require_same_patients(first: Any, second: Any, first_name: str, second_name: str) -> None:
+    if first.index is second.index:
+        return
     for row, (one, other) in enumerate(zip(patient_ids(first), patient_ids(second), strict=True)):
         if one != other:
             raise InputError(

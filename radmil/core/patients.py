@@ -12,7 +12,7 @@ from radmil.core.errors import InputError, did_you_mean
 def patient_ids(X: Any) -> list[str]:
     """Each row's ID; its position when X has no index."""
     if isinstance(X, pd.DataFrame | pd.Series):
-        return [str(name) for name in X.index.get_level_values(0)]
+        return list(map(str, X.index.get_level_values(0).tolist()))
     return [str(row) for row in range(len(X))]
 
 

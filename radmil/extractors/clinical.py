@@ -64,7 +64,9 @@ class Clinical(TransformerMixin, BaseEstimator):
         self.rare_categories_: dict[str, list[str]] = {}
         for name in columns:
             column = X[name]
-            if not any(_words_of(column)):
+            if column.isna().all() or (
+                column.dtype.kind not in "biuf" and not any(_words_of(column))
+            ):
                 raise InputError(
                     f"The column '{name}' is empty for all {len(X)} training patients. "
                     "Fill it in, or leave it out of Clinical."
@@ -121,12 +123,13 @@ class Clinical(TransformerMixin, BaseEstimator):
         return tags
 
     def _learn_categories(self, name: str, column: pd.Series) -> None:
-        words = [word for word in _words_of(column) if word]
-        spellings = Counter(words)
+        spellings = Counter(filter(None, _words_of(column)))
         usual: dict[str, str] = {}
         for word in sorted(spellings, key=lambda word: (-spellings[word], word)):
             usual.setdefault(category_key(word), word)
-        counts = Counter(usual[category_key(word)] for word in words)
+        counts: Counter[str] = Counter()
+        for word, count in spellings.items():
+            counts[usual[category_key(word)]] += count
         _refuse_identifiers(column, counts)
         kept = sorted((word for word in counts if counts[word] > 1), key=category_key)
         if isinstance(column.dtype, pd.CategoricalDtype):  # its order names the reference
@@ -134,7 +137,7 @@ class Clinical(TransformerMixin, BaseEstimator):
             kept.sort(key=order.index)
         self.categories_[name] = kept
         self.rare_categories_[name] = [word for word in counts if counts[word] == 1]
-        self.rare_shares_[name] = len(self.rare_categories_[name]) / len(words)
+        self.rare_shares_[name] = len(self.rare_categories_[name]) / counts.total()
         self.fill_values_[name] = max(kept, key=counts.__getitem__, default="")
 
     def _codes_of(self, name: str, column: pd.Series) -> np.ndarray:
@@ -145,8 +148,9 @@ class Clinical(TransformerMixin, BaseEstimator):
         rare = getattr(self, "rare_categories_", {}).get(name, [])
         codes |= dict.fromkeys(map(category_key, rare), other)
         words = _words_of(column)
-        keys = [category_key(word) for word in words]
-        if unseen := [row for row, key in enumerate(keys) if key not in codes]:
+        by_word = {word: codes.get(category_key(word), -1) for word in set(words)}
+        found = np.fromiter(map(by_word.__getitem__, words), np.intp, len(words))
+        if unseen := np.flatnonzero(found < 0).tolist():
             ids = patient_ids(column)
             odd = name_some(dict.fromkeys(f"'{words[row]}'" for row in unseen))
             problem = (
@@ -161,7 +165,7 @@ class Clinical(TransformerMixin, BaseEstimator):
                 )
             fate = "a rare category" if rare_share else "missing"
             warnings.warn(f"{problem} It counts as {fate}.", stacklevel=4)
-        return np.array([codes.get(key, other) for key in keys], dtype=np.intp)
+        return np.where(found < 0, other, found)
 
 
 def _names_in(names: Sequence[str] | str) -> list[str]:
@@ -170,9 +174,12 @@ def _names_in(names: Sequence[str] | str) -> list[str]:
 
 def _words_of(column: pd.Series) -> list[str]:
     """Each cell as text; '' for a gap."""
-    gaps = column.isna().to_numpy()
-    words = ("" if gap else text_of_cell(cell) for cell, gap in zip(column, gaps, strict=True))
-    return ["" if is_missing(word) else word for word in words]
+    if column.dtype == object:  # factorize would take True for 1, and refuses lists
+        places, cells = np.where(column.isna(), -1, np.arange(len(column))), column.tolist()
+    else:
+        places, cells = pd.factorize(column)
+    words = ["" if is_missing(word) else word for word in map(text_of_cell, cells)]
+    return np.array([*words, ""], dtype=object)[places].tolist()
 
 
 def _as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -180,9 +187,10 @@ def _as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if column.dtype.kind in "biuf":
         values = column.to_numpy(float, na_value=np.nan)
         return values, np.isinf(values)
-    words = pd.Series(_words_of(column), dtype=object).replace({"True": "1", "False": "0"})
+    places, distinct = pd.factorize(np.array(_words_of(column), dtype=object))
+    words = pd.Series([{"True": "1", "False": "0"}.get(w, w) for w in distinct], dtype=object)
     values = pd.to_numeric(words, errors="coerce").to_numpy(float)
-    return values, ~np.isfinite(values) & (words != "").to_numpy()
+    return values[places], (~np.isfinite(values) & (words != "").to_numpy())[places]
 
 
 def _holds_amounts(column: pd.Series) -> bool:
@@ -210,8 +218,10 @@ def _numbers_of(column: pd.Series) -> np.ndarray:
 def _refuse_identifiers(column: pd.Series, counts: Counter[str]) -> None:
     """Names, dates and paths predict nothing for a new patient, and must not reach a model file."""
     groups = groups_of(column)
-    keys = [*patient_ids(column), *([] if groups is None else map(str, groups))]
-    names_rows = len(counts) > 2 * _FEW and set(counts) <= set(keys)
+    names_rows = len(counts) > 2 * _FEW and set(counts) <= {
+        *patient_ids(column),
+        *([] if groups is None else map(str, groups)),
+    }
     paths = any(has_image_suffix(word.rstrip("']")) or word[0] == "/" for word in counts)
     if paths or names_rows or len(counts) > max(_FEW, 0.6 * counts.total()):
         raise InputError(

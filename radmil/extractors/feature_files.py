@@ -20,7 +20,7 @@ from radmil.io.feature_files import (
     open_source,
     read_coords,
     read_origin,
-    require_finite,
+    require_finite_features,
 )
 
 _SAMPLED_TILES = 64
@@ -81,7 +81,7 @@ class FeatureFiles(Extractor):
     def extract(self, patient: pd.Series) -> Record:
         bag = self._bag_of(patient)
         for path in self._paths_of(patient):
-            require_finite(path)
+            require_finite_features(path)
         return {self.column: len(bag)}
 
     def inspect(self, patient: pd.Series, found: Findings) -> None:
@@ -94,7 +94,7 @@ class FeatureFiles(Extractor):
             source = open_source([path])
             sample = source.read(np.linspace(0, source.shape[0] - 1, _SAMPLED_TILES).astype(int))
             if not np.isfinite(sample).all():
-                require_finite(path)
+                require_finite_features(path)
             found.scan(self.column, sample)
 
     def finish(self, patient: pd.Series, record: Record) -> Record:
@@ -127,7 +127,10 @@ class FeatureFiles(Extractor):
                 f"the column '{self.column}' holds {cell!r:.80}, not a file's path. "
                 "Give the patient's feature file, or remove the patient."
             )
-        return [Path(path).absolute() for path in paths]
+        files = [Path(path).absolute() for path in paths]
+        if twice := [file for file, count in Counter(files).items() if count > 1]:
+            raise InputError(f"'{twice[0]}' is listed twice, and would count double. List it once.")
+        return files
 
     def _bag_of(self, patient: pd.Series) -> Bag:
         source = open_source(self._paths_of(patient))
@@ -138,8 +141,7 @@ class FeatureFiles(Extractor):
         tables, edges = [], set()
         for slide, (path, size) in enumerate(zip(source.paths, source.sizes, strict=True)):
             coords, tile_um = read_coords(path, size, mpp)
-            coords.insert(0, "slide", slide)
-            tables.append(coords)
+            tables.append(pd.DataFrame({"slide": np.full(size, slide), **coords}))
             edges.add(tile_um or self.tile_um)
         if len(edges - {None}) > 1:
             raise InputError(
@@ -147,7 +149,7 @@ class FeatureFiles(Extractor):
                 "µm. Extract all of a patient's slides with one tile size."
             )
         info = {} if None in edges else {"tile_um": edges.pop()}
-        return Bag(source, pd.concat(tables, ignore_index=True), info)
+        return Bag(source, pd.concat(tables, ignore_index=True) if tables[1:] else tables[0], info)
 
 
 def _require_one_width(sources: list[tuple[str, Any]]) -> None:

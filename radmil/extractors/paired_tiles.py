@@ -62,6 +62,7 @@ class PairedTiles(PluginParamsMixin, MultiphotonExtractor):
         As in `Extractor`.
     """
 
+    version = 2
     plugin_params: ClassVar[Mapping[str, str | None]] = {"encoder": "encoder"}
     runtime_params = (*MultiphotonExtractor.runtime_params, "device")
 

@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from radmil.core.errors import InputError
 from radmil.core.outcomes import check_outcome, is_survival
 from radmil.core.patients import name_some, patient_ids, require_columns
-from radmil.stats.categories import level_codes, positive_class
+from radmil.stats.categories import learn_encoding, level_codes, positive_class
 from radmil.stats.concordance import concordance_index
-from radmil.stats.regression import Regression, fit_regression
+from radmil.stats.regression import Regression, fit_regression, univariable_pvalues
 
 TOTAL_POINTS = "Total points"
 
@@ -103,7 +103,8 @@ class Nomogram(BaseEstimator):
         alone: dict[str, float] = {}
         together: dict[str, float] = {}
         if self.alpha is not None:
-            alone = {name: regress([name]).pvalues[name] for name in candidates}
+            encoding = learn_encoding(table[candidates], categorical, self.reference)
+            alone = univariable_pvalues(table, outcome, encoding)
             passed = [name for name in candidates if alone[name] < self.alpha]
             together = regress(passed).pvalues if passed else {}
             candidates = [name for name in passed if together[name] < self.alpha]

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from radmil.core.bag import faulty_instances
 from radmil.core.errors import InputError, RadmilError, needs_extra
 from radmil.core.patients import name_some
+
+Coords = dict[str, np.ndarray]
 
 _HDF5 = (".h5", ".hdf5")
 _TORCH = (".pt", ".pth")
@@ -68,24 +70,26 @@ def open_source(paths: Sequence[Path]) -> FeatureSource:
     return FeatureSource(tuple(paths), tuple(size for size, _ in shapes), shapes[0][1])
 
 
-def require_finite(path: Path) -> None:
+def require_finite_features(path: Path) -> None:
     with _open_features(path) as features:
         step = max(1, _VALUES_AT_ONCE // features.shape[1])
-        blocks = (_array_of(features[row : row + step]) for row in range(0, len(features), step))
-        finite = np.concatenate([np.isfinite(block).all(axis=1) for block in blocks])
-    if not finite.all():
+        starts = range(0, len(features), step)
+        bad = np.concatenate(
+            [at + faulty_instances(_array_of(features[at : at + step])) for at in starts]
+        )
+    if len(bad):
         raise InputError(
-            f"'{path}' has NaN or infinite features in tiles {name_some(np.flatnonzero(~finite))}. "
+            f"'{path}' has NaN or infinite features in tiles {name_some(bad)}. "
             "Extract this slide again, in float32 if half precision overflowed."
         )
 
 
-def read_coords(path: Path, size: int, mpp: float | None) -> tuple[pd.DataFrame, float | None]:
+def read_coords(path: Path, size: int, mpp: float | None) -> tuple[Coords, float | None]:
     """The tiles' top-left corners and their edge in µm, as far as the file and `mpp` tell them.
 
     Corners in level-0 pixels are kept as `x_px` and `y_px`; without `mpp`, their µm are NaN.
     """
-    coords = pd.DataFrame(np.nan, index=range(size), columns=["x_um", "y_um"])
+    coords = {name: np.full(size, np.nan) for name in ("x_um", "y_um")}
     if path.suffix.lower() not in _HDF5:
         return coords, None
     with _open_features(path) as features:
@@ -104,10 +108,10 @@ def read_coords(path: Path, size: int, mpp: float | None) -> tuple[pd.DataFrame,
         um_per_unit, tile_um = _HIBRID_TILE_UM / _HIBRID_TILE_PX, _HIBRID_TILE_UM
     else:
         um_per_unit = mpp or np.nan
-        coords[["x_px", "y_px"]] = corners
+        coords["x_px"], coords["y_px"] = corners.T
         if mpp and "patch_size_level0" in facts:
             tile_um = facts["patch_size_level0"] * mpp
-    coords[["x_um", "y_um"]] = corners.astype(float) * um_per_unit
+    coords["x_um"], coords["y_um"] = corners.T.astype(float) * um_per_unit
     return coords, None if tile_um is None else float(tile_um)
 
 
@@ -151,11 +155,7 @@ def _open_features(path: Path) -> Iterator[Any]:
                     f"'{path}' is empty: it holds no tiles. Extract this slide again, or remove "
                     "it from the cohort."
                 )
-            if (
-                features.ndim != 2
-                or _array_of(features[:0]).dtype.kind not in "fiu"
-                or 0 in features.shape
-            ):
+            if features.ndim != 2 or _dtype_of(features).kind not in "fiu" or 0 in features.shape:
                 raise InputError(
                     f"'{path}' holds {features.dtype} values of shape {tuple(features.shape)}. "
                     "A feature file holds numbers, with one row a tile."
@@ -196,6 +196,10 @@ def _open_unchecked(path: Path) -> Iterator[Any]:
         yield tensor.detach()
     else:
         raise InputError(f"'{path}' is not a feature file. Give a .h5, .npy or .pt file.")
+
+
+def _dtype_of(features: Any) -> np.dtype:
+    return features.dtype if isinstance(features.dtype, np.dtype) else _array_of(features[:0]).dtype
 
 
 def _array_of(values: Any) -> np.ndarray:

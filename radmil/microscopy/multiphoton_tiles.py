@@ -1,12 +1,16 @@
 """Cutting multiphoton fields into tiles, and bringing those to one scale."""
 
+import functools
 from itertools import product
 
 import numpy as np
-from PIL import Image
+from scipy import sparse
 
-from radmil.core.errors import InputError
+from radmil.core.errors import InputError, needs_extra
 from radmil.microscopy.multiphoton import SAME_PIXEL_SIZE, Field
+
+with needs_extra("slides"):
+    import cv2
 
 _WHITE = 2**16 - 1
 
@@ -33,13 +37,22 @@ def cut_tiles(pixels: np.ndarray, tile_px: int, out_px: int) -> tuple[np.ndarray
     """
     corners = list(product(*(range(0, side, tile_px) for side in pixels.shape)))
     tiles = np.empty((len(corners), out_px, out_px), np.float32)
+    weights = _bilinear_weights(tile_px, out_px)
     for k, (top, left) in enumerate(corners):
         part = pixels[top : top + tile_px, left : left + tile_px]
         tile = np.zeros((tile_px, tile_px), np.float32)
         tile[: part.shape[0], : part.shape[1]] = part
-        resized = Image.fromarray(tile).resize((out_px, out_px), Image.Resampling.BILINEAR)
-        tiles[k] = np.asarray(resized)
+        tiles[k] = cv2.transpose(weights @ cv2.transpose(weights @ tile))
     return tiles, np.array(corners)[:, ::-1]
+
+
+@functools.lru_cache(maxsize=4)
+def _bilinear_weights(before: int, after: int) -> sparse.csr_array:
+    """Each new row's shares of the old ones: a triangle that widens to antialias, as in Pillow."""
+    scale = before / after
+    gaps = np.arange(before) + 0.5 - (np.arange(after)[:, None] + 0.5) * scale
+    weights = np.maximum(1 - np.abs(gaps) / max(scale, 1), 0)
+    return sparse.csr_array(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
 def white_level(field: Field) -> float:
@@ -66,4 +79,5 @@ def white_level(field: Field) -> float:
 
 def to_sixteen_bits(tiles: np.ndarray, white: float) -> np.ndarray:
     """`white` becomes 65,535. Eight bits would leave 16 greys of 12-bit values in a 16-bit file."""
-    return np.clip(np.rint(tiles * (_WHITE / white)), 0, _WHITE).astype(np.uint16)
+    scaled = tiles * (_WHITE / white)
+    return np.rint(scaled, out=scaled).clip(0, _WHITE, out=scaled).astype(np.uint16)

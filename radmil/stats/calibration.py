@@ -39,16 +39,18 @@ def calibration_curve(
     Kaplan–Meier's. For classes, the interval is Wilson's.
     """
     outcome, probability = outcome_and_probabilities(y, p, horizon)
-    rows = []
-    for members in _quantile_groups(probability, groups):
-        if horizon is None:
-            count, size = outcome[members].sum(), members.sum()
-            observed = [count / size, *proportion_confint(count, size, method="wilson")]
-        else:
-            free = kaplan_meier(outcome[members]).at(horizon).iloc[0]
-            observed = list(1 - free[["survival", "high", "low"]])
-        rows.append([probability[members].mean(), *observed, members.sum()])
-    return pd.DataFrame(rows, columns=["predicted", "observed", "low", "high", "n"])
+    members = _quantile_groups(probability, groups)
+    size = members.sum(axis=1)
+    if horizon is None:
+        count = (members & outcome).sum(axis=1)
+        observed, (low, high) = count / size, proportion_confint(count, size, method="wilson")
+    else:
+        free = pd.concat([kaplan_meier(outcome[inside]).at(horizon) for inside in members])
+        observed, low, high = 1 - free[["survival", "high", "low"]].to_numpy().T
+    predicted = members @ probability / size
+    return pd.DataFrame(
+        {"predicted": predicted, "observed": observed, "low": low, "high": high, "n": size}
+    )
 
 
 def calibration_line(y: Any, p: ArrayLike) -> CalibrationLine:
@@ -71,7 +73,7 @@ def hosmer_lemeshow(y: Any, p: ArrayLike, groups: int = 10, *, held_out: bool = 
     Tied probabilities stay together, so there can be fewer groups.
     """
     positive, probability = binary_and_probabilities(y, p)
-    members = np.array(_quantile_groups(probability, groups), dtype=float)
+    members = _quantile_groups(probability, groups).astype(float)
     expected, size = members @ probability, members.sum(axis=1)
     gap = members @ positive - expected
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -92,8 +94,8 @@ def outcome_and_probabilities(
     return outcome, require_probabilities(probability.reshape(len(outcome)))
 
 
-def _quantile_groups(values: np.ndarray, groups: int) -> list[np.ndarray]:
-    """Groups closed on the right, the lowest on both sides, as R's `cut` makes them."""
+def _quantile_groups(values: np.ndarray, groups: int) -> np.ndarray:
+    """Who is in each group. They are closed on the right, the lowest on both sides, as in R."""
     edges = np.unique(np.quantile(values, np.linspace(0, 1, groups + 1)))
     codes = edges[1:-1].searchsorted(values)
-    return [codes == code for code in np.unique(codes)]
+    return np.unique(codes)[:, None] == codes

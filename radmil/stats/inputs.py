@@ -70,10 +70,11 @@ def require_probabilities(values: np.ndarray) -> np.ndarray:
 
 def fold_rows(rows: int, fold: ArrayLike | None, repeat: ArrayLike | None) -> list[np.ndarray]:
     """The positions of each fold of each repeat."""
-    keys = pd.DataFrame(
-        {
-            name: np.broadcast_to(0 if key is None else np.asarray(key), rows)
-            for name, key in {"repeat": repeat, "fold": fold}.items()
-        }
-    )
-    return list(keys.groupby(["repeat", "fold"], dropna=False).indices.values())
+    codes = np.zeros(rows, dtype=int)
+    for key in (repeat, fold):
+        if key is not None:
+            values = np.broadcast_to(np.asarray(key), rows)
+            places, distinct = pd.factorize(values, sort=True, use_na_sentinel=False)
+            codes = codes * len(distinct) + places
+    order = np.argsort(codes, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if rows else []

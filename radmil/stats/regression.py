@@ -75,15 +75,18 @@ def fit_regression(
         name: _variable_pvalue(fit, variables == name, columns, outcome) for name in encoding
     }
 
-    table = pd.DataFrame(terms, columns=["variable", "level", "reference"])
     se = np.sqrt(np.diag(fit.covariance))
     with np.errstate(over="ignore"):
         ratio, low, high = np.exp([fit.coef, fit.coef - Z95 * se, fit.coef + Z95 * se])
-    table = table.assign(coef=fit.coef, se=se, ratio=ratio, low=low, high=high)
-    table["pvalue"] = chdtrc(1, (fit.coef / se) ** 2)
-    table["n"], table["events"] = len(outcome), int(events_of(outcome).sum())
+    names = ("variable", "level", "reference")
     note = "Firth's penalty" if fit.firth else ""
-    table["note"] = np.where(np.isnan(fit.coef), "constant or collinear", note)
+    table = pd.DataFrame(
+        {name: [term[at] for term in terms] for at, name in enumerate(names)}
+        | {"coef": fit.coef, "se": se, "ratio": ratio, "low": low, "high": high}
+        | {"pvalue": chdtrc(1, (fit.coef / se) ** 2)}
+        | {"n": len(outcome), "events": int(events_of(outcome).sum())}
+        | {"note": np.where(np.isnan(fit.coef), "constant or collinear", note)}
+    )
     linear_predictor = columns @ np.nan_to_num(fit.coef) + fit.intercept
     return Regression(
         table,
@@ -133,6 +136,17 @@ def univariable_table(
     return pd.concat(tables, ignore_index=True)
 
 
+def univariable_pvalues(X: pd.DataFrame, y: np.ndarray, encoding: Encoding) -> dict[str, float]:
+    """Each encoded variable's p-value in a model of its own, as in `Regression.pvalues`."""
+    pvalues = {}
+    for name, levels in encoding.items():
+        columns = _design(X, {name: levels})[0]
+        pvalues[name] = _variable_pvalue(
+            _fit(columns, y), np.ones(columns.shape[1], bool), columns, y
+        )
+    return pvalues
+
+
 def events_of(outcome: np.ndarray) -> np.ndarray:
     """Who had the event, or is in the positive class."""
     return event_and_time(outcome)[0] if is_survival(outcome) else positives(outcome)
@@ -151,7 +165,7 @@ def _design(X: pd.DataFrame, encoding: Encoding) -> tuple[np.ndarray, list[tuple
     columns, terms = [], []
     for name, levels in encoding.items():
         if levels is None:
-            values = X[name].astype(float).to_numpy()
+            values = X[name].to_numpy(float, na_value=np.nan)
             missing = ~np.isfinite(values)
             columns.append(values)
             terms.append((name, "", ""))

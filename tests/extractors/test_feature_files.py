@@ -161,3 +161,9 @@ def test_releases_of_stamp_name_one_encoder_differently(tmp_path):
         made_by(tmp_path / "b.h5", extractor="mahmood-uni-02627079"),
     ]
     assert FeatureFiles("f").fit(pd.DataFrame({"f": files})).origin_["encoder"] == "uni"
+
+
+def test_a_file_that_is_listed_twice_is_refused(tmp_path):
+    path = write(tmp_path / "slide.h5")
+    with pytest.raises(radmil.ExtractionError, match=r"(?s)P0.*slide\.h5' is listed twice"):
+        bag_of([path, path])
