@@ -64,6 +64,7 @@ def _named(step: Any) -> tuple[str, Any]:
         joined = _numbered([_named(branch) for branch in branches])
         return "union", FeatureUnion(joined, verbose_feature_names_out=False)
     estimator = resolve_plugin(step)
+    # Not by its base class, whose import would load torch.
     if hasattr(estimator, "build_head") and not isinstance(estimator, type):
         raise InputError(f"{step!r} is a network that a head trains: use MILClassifier({step!r}).")
     if isinstance(estimator, type) or not hasattr(estimator, "fit"):

@@ -58,3 +58,9 @@ radmil.evaluate, radmil.save, radmil.Signature, radmil.report.write_report
 assert not {"torch", "openslide", "h5py", "cv2"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_neural_aggregator_as_a_step_points_to_its_head():
+    pytest.importorskip("torch")
+    with pytest.raises(radmil.InputError, match=r"use MILClassifier\('attention'\)"):
+        radmil.make_pipeline("attention", "logistic")

@@ -5,6 +5,10 @@ from typing import Any, ClassVar, Self
 
 from radmil.core.errors import PluginError
 from radmil.core.registry import LUGGAGE, create, find_plugin
+from radmil.core.script_classes import Members, restore, script_members
+from radmil.core.workers import process_identity
+
+_last_sent: Members = {}
 
 
 def resolve_plugin(value: Any, kind: str | None = None) -> Any:
@@ -31,10 +35,14 @@ class CarriesPlugins:
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         usual: Any = super().__reduce_ex__(protocol)
         build, arguments, *rest = usual
-        return _rebuild, (LUGGAGE, build, arguments), *rest
+        global _last_sent
+        _last_sent = script_members()
+        return _rebuild, (LUGGAGE, process_identity(), build, arguments), *rest
 
 
-def _rebuild(luggage: object, build: Any, arguments: tuple[Any, ...]) -> Any:
+def _rebuild(luggage: object, sender: object, build: Any, arguments: tuple[Any, ...]) -> Any:
+    if sender != process_identity():
+        restore(_last_sent)
     return build(*arguments)
 
 

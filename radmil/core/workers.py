@@ -1,16 +1,18 @@
-"""Making a worker process work as the one that sent the task would."""
+"""Making a worker process work as the one that sent the task would, and outliving its death."""
 
 import functools
-import inspect
 import os
 import sys
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
 
+from joblib import Parallel
 from threadpoolctl import threadpool_limits
 
 from radmil.core.cache import cache_folder
@@ -74,21 +76,33 @@ def limit_threads() -> None:
             torch.set_num_threads(1)
 
 
-@contextmanager
-def script_classes_kept() -> Iterator[None]:
-    """Keep the methods of a script's classes while their instances come back from workers.
+class OtherCodeError(Exception):
+    """A worker imported the plugin before it was edited, or has another version of it."""
 
-    cloudpickle replaces them with copies, which no longer see an edit to a helper function.
-    """
-    members = {
-        kind: dict(vars(kind))
-        for kind in list(vars(sys.modules["__main__"]).values())
-        if inspect.isclass(kind) and kind.__module__ == "__main__"
-    }
-    try:
-        yield
-    finally:
-        for kind, before in members.items():
-            for name, member in before.items():
-                if vars(kind).get(name) is not member:
-                    setattr(kind, name, member)
+
+def surviving_crashes(tasks: list[Any], n_jobs: int | None) -> Iterator[Any]:
+    """The tasks' results, in order. A patient who crashes a worker fails alone, with a text."""
+    finished = 0
+    while finished < len(tasks):
+        try:
+            workers = n_jobs if len(tasks) > 1 else 1
+            for result in Parallel(workers, return_as="generator")(tasks[finished:]):
+                finished += 1
+                yield result
+        except OtherCodeError as error:
+            warnings.warn(
+                f"The workers hold other code for {error} than this process, which extracts alone "
+                "instead. Restart Python, or the cluster's workers, after editing a module.",
+                stacklevel=2,
+            )
+            n_jobs = 1
+        except BrokenProcessPool:
+            try:
+                (result,) = Parallel(n_jobs)([tasks[finished]])
+            except BrokenProcessPool:
+                result = (
+                    "the process that worked on this patient died, also when alone. A damaged "
+                    "file or too little memory can cause that: check the patient's files."
+                )
+            finished += 1
+            yield result

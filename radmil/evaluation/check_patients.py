@@ -19,12 +19,11 @@ from radmil.core.findings import Findings
 from radmil.core.fingerprint import fingerprint
 from radmil.core.progress import show_progress
 from radmil.core.version import __version__
-from radmil.core.workers import delayed
+from radmil.core.workers import delayed, surviving_crashes
 from radmil.evaluation.check_result import Level
 from radmil.evaluation.duplicates import Row, rows_of
 from radmil.evaluation.readers import Reader, file_columns, paths_in
 from radmil.evaluation.record import describe
-from radmil.extractors.base import surviving_crashes
 
 _KEPT = ("warnings", "measures", "digests", "files")
 

@@ -9,7 +9,8 @@ from joblib import Parallel, parallel_config
 
 from radmil.core.patients import groups_of
 from radmil.core.progress import show_progress
-from radmil.core.workers import delayed, script_classes_kept
+from radmil.core.script_classes import script_classes_kept
+from radmil.core.workers import delayed
 from radmil.evaluation.duplicates import require_own_scans
 from radmil.evaluation.extraction import extract_all, with_extractors, with_stand_ins
 from radmil.evaluation.fitting import Trainer

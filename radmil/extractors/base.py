@@ -3,12 +3,10 @@
 import numbers
 import warnings
 from collections.abc import Iterator, Mapping
-from concurrent.futures.process import BrokenProcessPool
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -22,7 +20,7 @@ from radmil.core.outcomes import check_outcome
 from radmil.core.patients import patient_ids, require_columns
 from radmil.core.plugin_params import CarriesPlugins
 from radmil.core.progress import show_progress
-from radmil.core.workers import delayed, process_identity
+from radmil.core.workers import OtherCodeError, delayed, process_identity, surviving_crashes
 
 
 class Extractor(CarriesPlugins, TransformerMixin, BaseEstimator):
@@ -157,38 +155,6 @@ class Extractor(CarriesPlugins, TransformerMixin, BaseEstimator):
         return [results[row] for row in range(len(patients))]
 
 
-class _OtherCodeError(Exception):
-    """A worker imported the plugin before it was edited, or has another version of it."""
-
-
-def surviving_crashes(tasks: list[Any], n_jobs: int | None) -> Iterator[Any]:
-    """The tasks' results, in order. A patient who crashes a worker fails alone, with a text."""
-    finished = 0
-    while finished < len(tasks):
-        try:
-            workers = n_jobs if len(tasks) > 1 else 1
-            for result in Parallel(workers, return_as="generator")(tasks[finished:]):
-                finished += 1
-                yield result
-        except _OtherCodeError as error:
-            warnings.warn(
-                f"The workers hold other code for {error} than this process, which extracts alone "
-                "instead. Restart Python, or the cluster's workers, after editing a module.",
-                stacklevel=2,
-            )
-            n_jobs = 1
-        except BrokenProcessPool:
-            try:
-                (result,) = Parallel(n_jobs)([tasks[finished]])
-            except BrokenProcessPool:
-                result = (
-                    "the process that worked on this patient died, also when alone. A damaged "
-                    "file or too little memory can cause that: check the patient's files."
-                )
-            finished += 1
-            yield result
-
-
 def _extract_one(
     extractor: Extractor,
     patient: pd.Series,
@@ -198,7 +164,7 @@ def _extract_one(
 ) -> Record | str:
     process, code = sender
     if process != process_identity() and code != code_identity(type(extractor), whole=False):
-        raise _OtherCodeError(type(extractor).__name__)
+        raise OtherCodeError(type(extractor).__name__)
     if cache and (record := cache.read(key)) is not None:
         return record  # another run, or an earlier try, has finished it meanwhile
     try:

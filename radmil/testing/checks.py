@@ -20,7 +20,7 @@ from radmil.core.bag import Bag
 from radmil.core.errors import MissingExtraError, PluginError
 from radmil.core.patients import patient_ids
 from radmil.core.registry import find_plugin, list_plugins, plugin_name
-from radmil.core.workers import script_classes_kept
+from radmil.core.script_classes import script_classes_kept
 from radmil.evaluation.record import describe
 from radmil.extractors.base import Extractor
 from radmil.nn.encoder import Encoder
@@ -70,6 +70,8 @@ def check_plugin(plugin: Any, X: pd.DataFrame | None = None, y: Any = None, **pa
         if kind == "encoder":
             checks.encoder(step, build())
             return
+        with checks.rule("it is registered under the kind of its base class"):
+            _require(_kind_of(step) in (kind, "head"), f"it is of the kind {_kind_of(step)}")
         with checks.rule("__init__ keeps each parameter as it is, under its own name"):
             step = clone(step)
         with checks.rule("a classifier inherits ClassifierMixin, before BaseEstimator"):

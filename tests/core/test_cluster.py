@@ -46,7 +46,7 @@ def replace_lost_workers(local, client, done):
     """Dask gives up on a worker that is killed as it starts. A batch system would send another."""
     last_seen = time.monotonic()
     while not done.wait(1):
-        if client.nthreads():
+        if len(client.nthreads()) > 1:
             last_seen = time.monotonic()
         elif time.monotonic() - last_seen > 15:
             local.scale(len(local.worker_spec) + 1)
@@ -131,6 +131,7 @@ def test_a_killed_worker_changes_no_result(client, study, tmp_path):
 
 
 def test_joblibs_own_backend_survives_a_killed_worker_too(client, study, tmp_path):
+    client.wait_for_workers(2)  # with one, joblib would work in this process
     with client.as_current(), parallel_config("dask", client=client):
         table = reader(str(tmp_path / "patient")).fit_transform(study[1])
     assert (tmp_path / "patient").exists()

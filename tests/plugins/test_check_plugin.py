@@ -157,3 +157,13 @@ def test_an_encoder_with_unseeded_weights_is_refused():
     radmil.register("encoder", "drifting")(lambda: torch.nn.Conv2d(3, 2, 3))
     with pytest.raises(PluginError, match="same weights each time"):
         check_plugin("drifting")
+
+
+def test_an_aggregator_that_is_registered_as_a_head_is_refused():
+    class Misfiled(Aggregator):
+        def aggregate(self, instances):
+            return {"count": len(instances)}
+
+    radmil.register("head", "misfiled")(Misfiled)
+    with pytest.raises(PluginError, match="of the kind aggregator"):
+        check_plugin("misfiled")

@@ -107,7 +107,7 @@ def test_a_module_imported_within_a_method_is_followed(tmp_path, monkeypatch):
 SCRIPT = """
 import importlib, os, pathlib, warnings
 import numpy as np, pandas as pd, radmil
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_val_score, cross_validate
 from sklearn.linear_model import LogisticRegression
 from radmil.extractors import Extractor
 
@@ -143,6 +143,7 @@ assert str(os.getpid()) not in pathlib.Path("calls").read_text().split()
 model = radmil.make_pipeline("mine", radmil.Signature("my_head", cv=2), "my_head")
 assert cross_val_score(model, X, y, cv=2, n_jobs=2, error_score="raise").min() == 1
 assert radmil.evaluate(model, X, y, cv=2, n_jobs=2).summary["auc"].item() == 1
+cross_validate(model, X, y, cv=2, n_jobs=2, return_estimator=True)
 
 def helper(x):
     return 7
