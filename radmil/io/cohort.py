@@ -1,6 +1,7 @@
 """The cohort table: one row a patient, indexed by ID."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from radmil.io.table_input import (
     text_of_cell,
 )
 from radmil.io.table_output import counts_rows
+
+_ID = re.compile(r"(?i)(^|[\W_])id$|^(patient|subject|case|study)(id)?$")
 
 
 def read_cohort(
@@ -55,6 +58,8 @@ def read_cohort(
     if twice := [name for name, count in Counter(table.columns).items() if count > 1]:
         raise InputError(f"'{file}' has several columns named {name_some(twice)}. Rename them.")
 
+    if id_column is None and _has_row_numbers(table):
+        table = table.iloc[:, 1:]
     id_column = table.columns[0] if id_column is None else _column_named(id_column, table, file)
     ids = _labels_in(table[id_column], "ID", file)
     _refuse_near_twins(ids, file)
@@ -84,6 +89,14 @@ def read_cohort(
     cohort = pd.DataFrame({name: values[name] for name in columns}, index=pd.RangeIndex(len(ids)))
     cohort.index = index
     return _one_row_each(cohort, path_columns, table.index, file)
+
+
+def _has_row_numbers(table: pd.DataFrame) -> bool:
+    """Whether the IDs come second, after the unnamed count that pandas and R write by default."""
+    if table.shape[1] < 2 or table.columns[0] != "column_1" or not _ID.search(table.columns[1]):
+        return False
+    counts = (list(map(str, range(first, first + len(table)))) for first in (0, 1))
+    return table.iloc[:, 0].tolist() in counts
 
 
 def _read_parquet(file: Path) -> pd.DataFrame:

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from radmil.core.atomic import atomic_path
 from radmil.core.cache import cache_folder
@@ -52,6 +54,14 @@ def save(
     """
     if not hasattr(model, "get_params"):
         raise InputError(f"save(model, path) takes a model first, not {type(model).__name__}.")
+    try:
+        if hasattr(model, "predict"):
+            check_is_fitted(model)
+    except NotFittedError:
+        raise InputError(
+            "The model is not fitted, so its file could predict nothing. `evaluate` fits copies: "
+            "save one of its result's `models`, or call `fit` first."
+        ) from None
     encoding = Encoding(allow_patient_rows)
     try:
         tree = json.dumps(encoding.encode(model), separators=(",", ":"))

@@ -216,3 +216,11 @@ def test_written_tables_read_back(tmp_path_factory, ids, number, suffix):
     table = pd.DataFrame({"=risk": number, "n": range(len(ids))}, pd.Index(ids, name="id"))
     write_table(table, path := tmp_path_factory.getbasetemp() / f"table.{suffix}")
     pd.testing.assert_frame_equal(read_cohort(path), table, check_dtype=False, rtol=1e-14, atol=0)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_row_numbers_before_the_ids_are_passed_over(read, first):
+    header, *rows = CLEAN.splitlines()
+    numbered = [f",{header}", *(f"{n},{row}" for n, row in enumerate(rows, first))]
+    pd.testing.assert_frame_equal(read("\n".join(numbered)), read(CLEAN))
+    assert list(read(",age\n1,50\n2,60\n").index) == ["1", "2"]

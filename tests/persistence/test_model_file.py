@@ -296,3 +296,9 @@ def test_a_version_1_file_still_predicts_the_same():
     np.testing.assert_allclose(
         radmil.load(HERE / "version_1.radmil").predict_proba(patients), chances
     )
+
+
+def test_an_unfitted_model_is_refused(tmp_path):
+    with pytest.raises(radmil.InputError, match="not fitted"):
+        radmil.save(radmil.make_pipeline("standardize", "logistic"), tmp_path / "model.radmil")
+    assert not list(tmp_path.iterdir())
