@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import resource
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +16,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 TABLES_VARIABLE = "RADMIL_BENCHMARK_TABLES"
+_GIGABYTES_A_UNIT = (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def options(description: str | None, parts: Sequence[str] = ()) -> argparse.Namespace:
@@ -61,8 +63,18 @@ def peak_gigabytes(function: Callable[..., object], *args: Any) -> float:
 
 def _call_and_measure(function: Callable[..., object], *args: Any) -> float:
     function(*args)
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _GIGABYTES_A_UNIT
+
+
+def peak_gigabytes_of_command(line: Sequence[str], environment: Mapping[str, str]) -> float:
+    """Run a command to its end. A small process starts it, whose memory it inherits at first."""
+    starter = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peak = subprocess.check_output([sys.executable, "-S", "-c", starter, *line], env=environment)
+    return int(peak) * _GIGABYTES_A_UNIT
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:

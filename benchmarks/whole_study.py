@@ -1,13 +1,12 @@
-"""Whole commands, each in a new process and with an empty cache, on the sarcoma MRI scans.
+"""`radmil run` in a new process and with an empty cache, on the sarcoma MRI scans.
 
 script: `radmil run` (five rings, 5 folds, report and model file) against a plain script of
 PyRadiomics, mrmr-selection and scikit-learn that extracts once. The script needs hours for all
 51 patients, so both get the first five of each class; fixed costs then count against
-radmil. cores: `radmil run` on all patients, on two cores against one. commands: start-up times.
+radmil. cores: `radmil run` on all patients, on two cores against one.
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -29,16 +28,16 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
-def command(*words):
+def command(*words, program=(sys.executable, "-m", "radmil.cli")):
+    """Run it with an empty cache, and give its peak memory in GB."""
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | ONE_THREAD | {"RADMIL_CACHE": cache}
-        line = [sys.executable, "-m", "radmil.cli", *map(str, words)]
-        subprocess.run(line, env=environment, check=True, stdout=subprocess.DEVNULL)
+        return harness.peak_gigabytes_of_command([*program, *map(str, words)], environment)
 
 
-def run_study(folder, cohort, jobs, folds=5):
+def write_study(folder, cohort, folds, rings=RINGS):
     cohort.to_csv(folder / "cohort.csv")
-    extractor = {"radiomics": {"image": "t1", "rings_mm": RINGS, "params": "mr"}}
+    extractor = {"radiomics": {"image": "t1", "rings_mm": rings, "params": "mr"}}
     study = {
         "cohort": "cohort.csv",
         "outcome": OUTCOME,
@@ -46,7 +45,12 @@ def run_study(folder, cohort, jobs, folds=5):
         "models": {"rings": [extractor, "radiomics_selection", "svm"]},
     }
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
-    command("run", folder / "study.yaml", "--out", folder / "out", "--overwrite", "--jobs", jobs)
+    return folder / "study.yaml"
+
+
+def run_study(folder, cohort, jobs, folds=5):
+    study = write_study(folder, cohort, folds)
+    return command("run", study, "--out", folder / "out", "--overwrite", "--jobs", jobs)
 
 
 def plain_study(cohort, folds):
@@ -86,24 +90,8 @@ def cores(folder, cohort, quick):
     harness.print_table([{"patients": len(cohort), **seconds, "ratio": ratio}])
 
 
-def commands(folder, cohort, quick):
-    run_study(folder, some_of(cohort, quick=True), 1, folds=2)
-    cohort.loc[["STS_024"], ["t1", "t1_mask"]].to_csv(folder / "new.csv")
-    predict = [folder / "out/models/rings.radmil", folder / "new.csv", "--out", folder / "new"]
-    rivals = {
-        "`radmil --help`": partial(command, "--help"),
-        "`radmil predict`, one MRI, five rings": partial(
-            command, "predict", *predict, "--overwrite"
-        ),
-    }
-    if not quick:
-        rivals["`radmil demo`"] = lambda: command("demo", "--out", tempfile.mkdtemp(dir=folder))
-    seconds = harness.best_seconds(rivals, 1 if quick else 2)
-    harness.print_table([{"command": name, "seconds": time} for name, time in seconds.items()])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (script, cores, commands)}
+    parts = {part.__name__: part for part in (script, cores)}
     options = harness.options(__doc__, list(parts))
     harness.use_one_thread()
     sarcoma = radmil.read_cohort(harness.real_data() / "sarcoma" / "cohort.csv")

@@ -1,0 +1,1 @@
+"""Each extractor, aggregator, selector, head and statistic beside its peers."""
