@@ -95,8 +95,8 @@ def _has_row_numbers(table: pd.DataFrame) -> bool:
     """Whether the IDs come second, after the unnamed count that pandas and R write by default."""
     if table.shape[1] < 2 or table.columns[0] != "column_1" or not _ID.search(table.columns[1]):
         return False
-    counts = (list(map(str, range(first, first + len(table)))) for first in (0, 1))
-    return table.iloc[:, 0].tolist() in counts
+    offsets = pd.to_numeric(table.iloc[:, 0], errors="coerce") - np.arange(len(table))
+    return set(offsets) in ({0}, {1})
 
 
 def _read_parquet(file: Path) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import numpy as np
 
 from radmil.core.errors import InputError
 from radmil.core.kernel import kernel
+from radmil.core.vector_kernels import add_scaled
 from radmil.radiomics.boxes import Box, box_shape
 from radmil.radiomics.grid import Crop
 from radmil.radiomics.settings import ImageSettings
@@ -40,7 +41,7 @@ def log_images(crop: Crop, box: Box, settings: ImageSettings) -> Iterator[tuple[
             for axis in (derived, *(other for other in axes if other != derived)):
                 taps = _taps(sigma, float(crop.spacing[axis]), axis == derived)
                 term = _filter_along(term, axis, box[axis], taps)
-            _add_scaled(total.ravel(), term.ravel(), 1 / crop.spacing[derived] ** 2)
+            add_scaled(total.ravel(), term.ravel(), 1 / crop.spacing[derived] ** 2)
         yield f"log-sigma-{str(sigma).replace('.', '-')}-mm-3D", total
 
 
@@ -140,9 +141,3 @@ def _recurse(
         for lane in range((lanes + 15) // 16 * 16):  # whole vectors beat a scalar tail
             fed = n0 * x0[lane] + n1 * x1[lane] + n2 * x2[lane] + n3 * x3[lane]
             y0[lane] = fed - (d1 * y1[lane] + d2 * y2[lane] + d3 * y3[lane] + d4 * y4[lane])
-
-
-@kernel
-def _add_scaled(total: np.ndarray, term: np.ndarray, scale: float) -> None:
-    for at in range(len(total)):
-        total[at] += term[at] * scale

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from radmil.core.kernel import kernel
+from radmil.core.vector_kernels import dot
 
 _EPSILON = 2.0**-52
 _CONVERGED = 1e-11
@@ -47,8 +48,8 @@ def maximal_correlation(
             for column in range(size):
                 image[column] += weight * scaled[row, column]
         for row in range(size):
-            vector[row] = _dot(scaled[row], image)
-        diagonal[step], beside[step] = _dot(image, image), length * length
+            vector[row] = dot(scaled[row], image)
+        diagonal[step], beside[step] = dot(image, image), length * length
         before, largest = largest, _largest_eigenvalue(diagonal, beside, step + 1, largest)
         if largest - before < _CONVERGED * largest:
             break
@@ -56,22 +57,14 @@ def maximal_correlation(
 
 
 @kernel
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
-    total = 0.0
-    for at in range(len(first)):
-        total += first[at] * second[at]
-    return total
-
-
-@kernel
 def _orthogonalize(vector: np.ndarray, basis: np.ndarray, count: int) -> float:
     """Take the first `count` basis rows out of the vector, and give the length that is left."""
     for _ in range(2):  # once is not enough when nearly all of it cancels
         for row in range(count):
-            overlap = _dot(vector, basis[row])
+            overlap = dot(vector, basis[row])
             for at in range(len(vector)):
                 vector[at] -= overlap * basis[row, at]
-    return math.sqrt(_dot(vector, vector))
+    return math.sqrt(dot(vector, vector))
 
 
 @kernel

@@ -7,6 +7,7 @@ ends. `columns` has a row for each feature.
 import numpy as np
 
 from radmil.core.kernel import kernel
+from radmil.core.vector_kernels import add_scaled, dot
 
 _MOST_STEPS, _MOST_SWEEPS, _MOST_HALVINGS = 200, 1000, 30
 
@@ -59,7 +60,7 @@ def descend(
     for _ in range(_MOST_STEPS):
         active, count, steepest = np.empty(len(beta), np.int64), 0, 0.0
         for j in range(len(beta)):
-            pull = _dot(columns[j], residuals) - l2 * beta[j]
+            pull = dot(columns[j], residuals) - l2 * beta[j]
             slope = abs(pull - l1 * np.sign(beta[j])) if beta[j] else abs(pull) - l1
             steepest = max(steepest, slope)
             if beta[j] or slope > 0:
@@ -84,7 +85,7 @@ def risks(columns: np.ndarray, beta: np.ndarray) -> np.ndarray:
     risk = np.zeros(columns.shape[1])
     for j in range(len(beta)):
         if beta[j]:
-            _add(risk, beta[j], columns[j])
+            add_scaled(risk, columns[j], beta[j])
     return risk
 
 
@@ -137,15 +138,15 @@ def _sweep(
     """Coordinate descent on the quadratic model, until its slopes are well below `steepest`."""
     curvature = np.empty(len(active))
     for k in range(len(active)):
-        curvature[k] = max(_dot(columns[active[k]], bent[k]), 1e-12)
+        curvature[k] = max(dot(columns[active[k]], bent[k]), 1e-12)
     for _ in range(_MOST_SWEEPS):
         largest = 0.0
         for k in range(len(active)):
             j = active[k]
-            pull = _dot(columns[j], residuals) + curvature[k] * beta[j]
+            pull = dot(columns[j], residuals) + curvature[k] * beta[j]
             best = np.sign(pull) * max(abs(pull) - l1, 0) / (curvature[k] + l2)
             if best != beta[j]:
-                _add(residuals, beta[j] - best, bent[k])
+                add_scaled(residuals, bent[k], beta[j] - best)
                 largest = max(largest, abs(best - beta[j]) * (curvature[k] + l2))
                 beta[j] = best
         if largest <= max(steepest / 100, tolerance / 2):
@@ -158,17 +159,3 @@ def _penalty(beta: np.ndarray, l1: float, l2: float) -> float:
     for value in beta:
         total += l1 * abs(value) + l2 * value**2 / 2
     return total
-
-
-@kernel
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for at in range(len(a)):
-        total += a[at] * b[at]
-    return total
-
-
-@kernel
-def _add(total: np.ndarray, factor: float, values: np.ndarray) -> None:
-    for at in range(len(total)):
-        total[at] += factor * values[at]
