@@ -20,6 +20,7 @@ from radmil.heads import MILClassifier, MILSurvival
 from radmil.nn.packed import Packed
 
 WIDTH = 1024
+BATCHINGS = ("padded", "bag by bag")
 MAXVIT = {"maxvit": {"weights": "random"}}
 
 
@@ -40,6 +41,21 @@ class TorchTransformer(nn.Module):
         torch.backends.mha.set_fastpath_enabled(fast_path)
         tokens = torch.cat([self.token.expand(len(bags), -1, -1), self.project(bags)], 1)
         return self.norm(self.encoder(tokens)[:, 0])
+
+
+class Batched(nn.Module):
+    """A torchmil network on a list of bags: "padded" as its own loader does, or "bag by bag"."""
+
+    def __init__(self, network, batching):
+        super().__init__()
+        self.network, self.batching = network, batching
+
+    def forward(self, bags):
+        if self.batching == "bag by bag":
+            return torch.cat([self.network(bag[None], None) for bag in bags])
+        padded = nn.utils.rnn.pad_sequence(bags, batch_first=True)
+        mask = torch.arange(padded.shape[1]) < torch.tensor([[len(bag)] for bag in bags])
+        return self.network(padded, mask)
 
 
 def run(network, training, *inputs):
@@ -83,22 +99,17 @@ def attention(quick):
     def packed(training):
         run(network, training, [Packed(torch.cat(bags), sizes.tolist())])
 
-    def padded(training):
-        mask = torch.arange(sizes.max()) < torch.tensor(sizes)[:, None]
-        run(peer, training, nn.utils.rnn.pad_sequence(bags, batch_first=True), mask)
+    def theirs(batching, training):
+        run(Batched(peer, batching), training, bags)
 
     print(f"16 bags of {sizes.min()} to {sizes.max()} tiles, {sizes.mean():.0f} on average\n")
-    print_table(
-        [
-            comparison(
-                f"attention, {'training' if training else 'prediction'}",
-                partial(packed, training),
-                {"torchmil": partial(padded, training)},
-                1 if quick else 7,
-            )
-            for training in (True, False)
-        ]
-    )
+    rows = []
+    for work, training in (("training", True), ("prediction", False)):
+        rivals = {name: partial(theirs, name, training) for name in BATCHINGS}
+        seconds = best_seconds({"ours": partial(packed, training), **rivals}, 1 if quick else 7)
+        ratios = {f"× torchmil, {name}": seconds[name] / seconds["ours"] for name in BATCHINGS}
+        rows.append({"work": f"attention, {work}", "radmil s": seconds["ours"], **ratios})
+    print_table(rows)
 
 
 def predict_one_bag(tiles):

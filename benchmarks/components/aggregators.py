@@ -20,7 +20,7 @@ from torch import nn
 import radmil
 from benchmarks.components.case import Case
 from benchmarks.components.synthetic import bags
-from benchmarks.mil_speed import run
+from benchmarks.mil_speed import BATCHINGS, Batched, run
 from radmil.nn.packed import Packed
 
 WIDTH = 256
@@ -114,12 +114,10 @@ def networks(X):
         network = aggregator.build([WIDTH] * aggregator.bag_columns)
         return lambda: run(network, True, [Packed(torch.cat(X), sizes)] * aggregator.bag_columns)
 
-    def padded(network):
-        mask = torch.arange(max(sizes)) < torch.tensor(sizes)[:, None]
-        pad = partial(nn.utils.rnn.pad_sequence, batch_first=True)
-        return {"torchmil": lambda: run(network, True, pad(X), mask)}
+    def torchmil(network):
+        return {f"torchmil, {b}": partial(run, Batched(network, b), True, X) for b in BATCHINGS}
 
     layers = nn.Sequential(nn.Linear(WIDTH, 128), nn.ReLU())
     gated = ABMIL((WIDTH,), att_dim=64, gated=True, feat_ext=layers)
-    yield Case("`gated_attention`", packed("gated_attention"), padded(gated))
-    yield Case("`cross_modal`", packed("cross_modal", hidden=WIDTH), padded(TorchmilCrossModal()))
+    yield Case("`gated_attention`", packed("gated_attention"), torchmil(gated))
+    yield Case("`cross_modal`", packed("cross_modal", hidden=WIDTH), torchmil(TorchmilCrossModal()))

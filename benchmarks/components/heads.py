@@ -1,13 +1,17 @@
 """The heads' `fit`: on synthetic tables of 150 × 20 and 600 × 50, and on 20 and 100 bags.
 
-A peer searches the same grid, or trains the same layers on the same number of instances.
+A peer searches the same grid, or trains the same layers on the same number of instances. `cox`
+leaves its path once the deviance has turned, which Coxnet cannot.
 """
 
 from functools import partial
 
+import lightgbm
 import numpy as np
 import statsmodels.api as sm
 import torch
+import xgboost
+from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
@@ -18,6 +22,7 @@ from torch import nn
 import radmil
 from benchmarks.components.case import Case, Outside
 from benchmarks.components.synthetic import bags, feature_table
+from benchmarks.mil_speed import BATCHINGS, Batched
 from radmil.heads.tuned_families import FAMILIES
 
 EPOCHS, BATCH, INSTANCES, WIDTH = 10, 16, 512, 512
@@ -41,6 +46,33 @@ def logistic_path():
     )
 
 
+def lightgbm_cv(family, X, y):
+    """As radmil does, it reads all numbers of rounds from one run, then refits the best."""
+    names = ("learning_rate", "min_child_samples", "colsample_bytree", "n_jobs", "verbose")
+    shared = {name: family.estimator.get_params()[name] for name in names}
+    rounds, scores = family.grid["n_estimators"], {}
+    for leaves in family.grid["num_leaves"]:
+        params = shared | {"objective": "binary", "metric": "auc", "num_leaves": leaves}
+        curve = lightgbm.cv(params, lightgbm.Dataset(X, y), max(rounds))["valid auc-mean"]
+        scores |= {(leaves, count): curve[count - 1] for count in rounds}
+    leaves, count = max(scores, key=scores.get)
+    return clone(family.estimator).set_params(num_leaves=leaves, n_estimators=count).fit(X, y)
+
+
+def xgboost_cv(family, X, y):
+    shared = family.estimator.get_xgb_params()
+    rounds, scores = family.grid["n_estimators"], {}
+    for depth in family.grid["max_depth"]:
+        table, params = xgboost.DMatrix(X, y), shared | {"max_depth": depth}
+        curve = xgboost.cv(params, table, max(rounds), 5, stratified=True, metrics="auc")
+        scores |= {(depth, count): curve["test-auc-mean"][count - 1] for count in rounds}
+    depth, count = max(scores, key=scores.get)
+    return clone(family.estimator).set_params(max_depth=depth, n_estimators=count).fit(X, y)
+
+
+BOOSTERS = {"lightgbm": lightgbm_cv, "xgboost": xgboost_cv}
+
+
 def for_tables(X, risk, classes, survival):
     def ours(name, y=classes, **params):
         return partial(radmil.create(name, **params).fit, X, y)
@@ -52,6 +84,8 @@ def for_tables(X, risk, classes, survival):
         peers = scikit_learn(searched(name))
         if name == "logistic":
             peers["LogisticRegressionCV"] = partial(logistic_path().fit, X.to_numpy(), classes)
+        if name in BOOSTERS:
+            peers[f"{name}.cv"] = partial(BOOSTERS[name], FAMILIES[name](), X.to_numpy(), classes)
         yield Case(f"`{name}`", ours(name), peers)
     blend = [("trees", ExtraTreesClassifier(500)), ("linear", logistic_path())]
     yield Case("`ensemble`", ours("ensemble"), scikit_learn(VotingClassifier(blend, voting="soft")))
@@ -109,11 +143,11 @@ def for_bags(X, risk, classes, survival):
     ):
         settings = {"epochs": EPOCHS, "batch_size": BATCH, "max_instances": INSTANCES}
         head = radmil.create(name, aggregator="attention", validation_fraction=None, **settings)
-        peers = {"torchmil": partial(train_torchmil, X, loss)}
+        peers = {f"torchmil, {b}": partial(train_torchmil, X, loss, b) for b in BATCHINGS}
         yield Case(f"`{name}`, {EPOCHS} epochs", partial(head.fit, X, y), peers)
 
 
-def train_torchmil(X, loss):
+def train_torchmil(X, loss, batching):
     """It is spared the z-scores, which radmil's heads compute."""
     from torchmil.models import ABMIL
 
@@ -123,8 +157,6 @@ def train_torchmil(X, loss):
     for _ in range(EPOCHS):
         for rows in np.array_split(rng.permutation(len(X)), -(-len(X) // BATCH)):
             drawn = [torch.from_numpy(X[r][rng.permutation(len(X[r]))[:INSTANCES]]) for r in rows]
-            padded = nn.utils.rnn.pad_sequence(drawn, batch_first=True)
-            mask = torch.arange(padded.shape[1]) < torch.tensor([[len(bag)] for bag in drawn])
             optimizer.zero_grad()
-            loss(network(padded, mask), rows).backward()
+            loss(Batched(network, batching)(drawn), rows).backward()
             optimizer.step()

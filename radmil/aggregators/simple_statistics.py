@@ -7,7 +7,7 @@ from radmil.core.kernel import exact_kernel
 
 def simple_statistics(instances: np.ndarray) -> dict[str, np.ndarray]:
     """Each feature's `mean`, `std`, `sum`, `min` and `max`, summed in double precision."""
-    values = np.ascontiguousarray(instances, np.promote_types(instances.dtype, np.float32))
+    values = np.ascontiguousarray(instances, "f" if np.can_cast(instances.dtype, "f") else "d")
     excess, squares, low, high = _accumulate(values)
     shift = excess / len(values)
     spread = np.sqrt(np.maximum(squares / len(values) - shift**2, 0))

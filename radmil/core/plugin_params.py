@@ -42,7 +42,7 @@ class CarriesPlugins:
 
 def _rebuild(luggage: object, sender: object, build: Any, arguments: tuple[Any, ...]) -> Any:
     if sender != process_identity():
-        restore(_last_sent)
+        restore(_last_sent, only_copied_methods=True)  # the user may have set the rest since
     return build(*arguments)
 
 

@@ -20,11 +20,21 @@ def script_members() -> Members:
     }
 
 
-def restore(members: Members) -> None:
+def restore(members: Members, only_copied_methods: bool = False) -> None:
     for kind, before in members.items():
         for name, member in before.items():
-            if vars(kind).get(name) is not member:
+            now = vars(kind).get(name)
+            if now is not member and (not only_copied_methods or _is_copied_method(now)):
                 setattr(kind, name, member)
+
+
+def _is_copied_method(member: Any) -> bool:
+    """Whether it belongs to the script, yet has variables of its own in place of the script's."""
+    inner = getattr(member, "fget", None) or getattr(member, "func", member)
+    variables = getattr(inspect.unwrap(inner), "__globals__", {})
+    return variables.get("__name__") == "__main__" and variables is not vars(
+        sys.modules["__main__"]
+    )
 
 
 @contextmanager

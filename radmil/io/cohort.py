@@ -22,7 +22,7 @@ from radmil.io.table_input import (
 )
 from radmil.io.table_output import counts_rows
 
-_ID = re.compile(r"(?i)(^|[\W_])id$|^(patient|subject|case|study)(id)?$")
+_ID = re.compile(r"(?i)((patient|subject|case)[\W_]?)?id|patient|subject")
 
 
 def read_cohort(
@@ -59,7 +59,7 @@ def read_cohort(
         raise InputError(f"'{file}' has several columns named {name_some(twice)}. Rename them.")
 
     if id_column is None and _has_row_numbers(table):
-        table = table.iloc[:, 1:]
+        table = _without_row_numbers(table, group_column, file)
     id_column = table.columns[0] if id_column is None else _column_named(id_column, table, file)
     ids = _labels_in(table[id_column], "ID", file)
     _refuse_near_twins(ids, file)
@@ -93,10 +93,23 @@ def read_cohort(
 
 def _has_row_numbers(table: pd.DataFrame) -> bool:
     """Whether the IDs come second, after the unnamed count that pandas and R write by default."""
-    if table.shape[1] < 2 or table.columns[0] != "column_1" or not _ID.search(table.columns[1]):
+    if table.shape[1] < 2 or table.columns[0] != "column_1" or not _ID.fullmatch(table.columns[1]):
         return False
     offsets = pd.to_numeric(table.iloc[:, 0], errors="coerce") - np.arange(len(table))
     return set(offsets) in ({0}, {1})
+
+
+def _without_row_numbers(table: pd.DataFrame, group_column: str | None, file: Path) -> pd.DataFrame:
+    second = table.columns[1]
+    if group_column is not None and _column_named(group_column, table, file) == second:
+        return table  # the numbers are those of lesions
+    if not table[second].is_unique:
+        raise InputError(
+            f"'{file}' starts with unnamed row numbers, and '{second}' repeats values, so it is "
+            f"not clear what a row is. Remove that first column to merge a patient's rows, or "
+            f"pass group_column='{second}' if each row is a lesion."
+        )
+    return table.iloc[:, 1:]
 
 
 def _read_parquet(file: Path) -> pd.DataFrame:

@@ -55,7 +55,8 @@ def save(
     if not hasattr(model, "get_params"):
         raise InputError(f"save(model, path) takes a model first, not {type(model).__name__}.")
     try:
-        if hasattr(model, "predict"):
+        # A lone plugin may keep its fit under names that scikit-learn does not recognise.
+        if hasattr(model, "predict") and type(model).__module__.startswith(("radmil.", "sklearn.")):
             check_is_fitted(model)
     except NotFittedError:
         raise InputError(

@@ -224,3 +224,11 @@ def test_row_numbers_before_the_ids_are_passed_over(read, first):
     numbered = [f",{header}", *(f"{n},{row}" for n, row in enumerate(rows, first))]
     pd.testing.assert_frame_equal(read("\n".join(numbered)), read(CLEAN))
     assert list(read(",age\n1,50\n2,60\n").index) == ["1", "2"]
+
+
+def test_row_numbers_before_repeated_ids_need_a_choice(read):
+    rows = "1,A,img/a.nii.gz\n2,A,img/b.nii.gz\n3,B,img/c.nii.gz\n"
+    with pytest.raises(InputError, match="row numbers, and 'patient_id' repeats"):
+        read(f",patient_id,scan\n{rows}")
+    assert len(read(f",patient_id,scan\n{rows}", group_column="patient_id")) == 3
+    assert len(read(f",case,scan\n{rows}")) == len(read(f",site_id,scan\n{rows}")) == 3

@@ -105,7 +105,7 @@ def test_a_module_imported_within_a_method_is_followed(tmp_path, monkeypatch):
 
 
 SCRIPT = """
-import importlib, os, pathlib, warnings
+import copy, importlib, joblib, os, pathlib, warnings
 import numpy as np, pandas as pd, radmil
 from sklearn.model_selection import cross_val_score, cross_validate
 from sklearn.linear_model import LogisticRegression
@@ -144,6 +144,12 @@ model = radmil.make_pipeline("mine", radmil.Signature("my_head", cv=2), "my_head
 assert cross_val_score(model, X, y, cv=2, n_jobs=2, error_score="raise").min() == 1
 assert radmil.evaluate(model, X, y, cv=2, n_jobs=2).summary["auc"].item() == 1
 cross_validate(model, X, y, cv=2, n_jobs=2, return_estimator=True)
+Mine.note = "old"
+copy.deepcopy(Mine())
+Mine.note = "new"
+joblib.Parallel(2)(joblib.delayed(radmil.Signature)("svm") for _ in "ab")
+assert Mine.note == "new"
+del Mine.note
 
 def helper(x):
     return 7
