@@ -6,6 +6,7 @@ own cohort or plugin, name study files in RADMIL_STUDIES, separated as in PATH.
 
 import os
 import tempfile
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -121,9 +122,12 @@ def colon(quick):
 
 
 def own(quick):
-    for study in filter(None, os.environ.get("RADMIL_STUDIES", "").split(os.pathsep)):
+    if not (studies := os.environ.get("RADMIL_STUDIES")):
+        print("To add your own cohort, name its study file in RADMIL_STUDIES.")
+    for study in studies.split(os.pathsep) if studies else ():
         with tempfile.TemporaryDirectory() as folder:
-            run(Path(study), Path(folder))
+            with redirect_stdout(None):  # it names a report that is not kept
+                run(Path(study), Path(folder))
             harness.print_table(pd.read_csv(Path(folder, "summary.csv")).to_dict("records"))
 
 

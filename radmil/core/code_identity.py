@@ -6,9 +6,12 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import re
 import site
 import sys
 import sysconfig
+import uuid
+import warnings
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,15 +19,18 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import joblib
+from joblib.hashing import NumpyHasher
 
-from radmil.core.registry import outside_packages
+from radmil.core.registry import LUGGAGE, outside_packages
 
 _CONTAINER_CHANGES = {"append", "appendleft", "extend", "add", "update", "clear"}
 _LOADS = ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR")
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, range, Path)
 # Python, pickle and scikit-learn add these to a class, some only once it has been used.
 _BOOKKEEPING = ("_abc_impl", "_sklearn_auto_wrap_output_keys")
+_PER_PROCESS = re.compile(
+    r"0x\w+|(NumberOf(Threads|WorkUnits)|ProgressMeasurement|Modified Time): .*"
+)
 
 
 # A dict that the code fills may hold settings too, so it counts as it was when first met.
@@ -91,7 +97,7 @@ class _Walk:
             return [value.co_code, value.co_names, self.facts(value.co_consts)]
         if inspect.ismodule(value):
             return value.__name__
-        if isinstance(value, type | FunctionType) and not self._follows(value):
+        if isinstance(value, type | FunctionType) and not self.follows(value):
             # A library's decorator hides the user's function.
             wrapped = self.facts(vars(value).get("__wrapped__"))
             return [value.__module__, value.__qualname__, wrapped]
@@ -127,11 +133,9 @@ class _Walk:
         if hasattr(value, "state_dict") and hasattr(value, "modules"):  # a torch module
             layers = tuple(type(layer) for layer in value.modules())
             return [repr(value), self.facts((layers, dict(value.state_dict())))]
-        if self._follows(type(value)) and hasattr(value, "__dict__"):
+        if self.follows(type(value)) and hasattr(value, "__dict__"):
             return [self.facts(type(value)), self._named(vars(value), ".")]
-        with suppress(Exception):  # a lock or an open file cannot be pickled, and sets nothing
-            return joblib.hash(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
-        return type(value).__name__
+        return _LibraryObjectHasher(self).digest_of(value)
 
     def _function(self, function: FunctionType) -> Any:
         code, space = function.__code__, function.__globals__
@@ -148,7 +152,7 @@ class _Walk:
         modules = [value for value in reached.values() if inspect.ismodule(value)]
         modules += self._imported_by(steps, space.get("__package__"))
         for module in modules:
-            if self._follows(module):
+            if self.follows(module):
                 reached[f"{module.__name__}:"] = self.whole and _source_digest(module)
                 for name in names & vars(module).keys():
                     member = reached[f"{module.__name__}.{name}"] = vars(module)[name]
@@ -203,11 +207,41 @@ class _Walk:
                         modules.append(sys.modules[name])
         return modules
 
-    def _follows(self, target: Any) -> bool:
+    def follows(self, target: Any) -> bool:
         package = _package_of(target)
         if isinstance(target, FunctionType):  # functools.wraps copies __module__
             package = target.__globals__.get("__name__", "__main__").partition(".")[0]
         return _is_own(package) or package == self.package != "radmil"
+
+
+class _LibraryObjectHasher(NumpyHasher):
+    """Digests a library's object by its state, and the user's code within it by that code."""
+
+    def __init__(self, walk: _Walk) -> None:
+        super().__init__("sha1")
+        self._walk = walk
+
+    def digest_of(self, value: Any) -> str:
+        with suppress(Exception):
+            return self.hash(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
+        if not self._walk.whole:
+            return type(value).__name__
+        warnings.warn(
+            f"A plugin uses a {type(value).__name__} whose settings radmil cannot read, so its "
+            "results are computed anew each time. Create that object within a function.",
+            stacklevel=2,
+        )
+        return uuid.uuid4().hex
+
+    def save(self, value: Any) -> None:
+        kind = type(value)
+        if isinstance(value, type | FunctionType) and self._walk.follows(value):
+            value = repr(self._walk.facts(value))
+        elif value is LUGGAGE or kind.__module__ in ("_thread", "_io"):  # these set nothing
+            value = kind.__name__
+        elif _package_of(kind) == "SimpleITK" and hasattr(value, "Execute"):
+            value = _PER_PROCESS.sub("", str(value))  # a filter prints its settings
+        super().save(value)
 
 
 def _is_plain(value: Any) -> bool:

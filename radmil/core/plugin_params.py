@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 from radmil.core.errors import PluginError
 from radmil.core.registry import LUGGAGE, create, find_plugin
 from radmil.core.script_classes import Members, restore, script_members
-from radmil.core.workers import process_identity
 
 _last_sent: Members = {}
 
@@ -37,12 +36,11 @@ class CarriesPlugins:
         build, arguments, *rest = usual
         global _last_sent
         _last_sent = script_members()
-        return _rebuild, (LUGGAGE, process_identity(), build, arguments), *rest
+        return _rebuild, (LUGGAGE, build, arguments), *rest
 
 
-def _rebuild(luggage: object, sender: object, build: Any, arguments: tuple[Any, ...]) -> Any:
-    if sender != process_identity():
-        restore(_last_sent, only_copied_methods=True)  # the user may have set the rest since
+def _rebuild(luggage: object, build: Any, arguments: tuple[Any, ...]) -> Any:
+    restore(_last_sent, only_copied_methods=True)  # the user may have set the rest since
     return build(*arguments)
 
 

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 
 from radmil.core.builtin_plugins import BUILTIN_PLUGINS
 from radmil.core.errors import MissingExtraError, PluginError, did_you_mean
+from radmil.core.script_caches import Packed, pack_cached_functions, unpack_cached_functions
 
 KINDS = ("extractor", "encoder", "aggregator", "selector", "head", "study")
 ENTRY_POINT_GROUP = "radmil.plugins"
@@ -84,9 +85,8 @@ def register(kind: str, name: str) -> Callable[[Target], Target]:
 def find_plugin(name: str, kind: str | None = None) -> Plugin:
     """The plugin called `name`, which must be of `kind` if that is given."""
     if name not in _plugins:
-        broken = broken_plugins()
+        notes = broken_plugin_notes()
         if name not in _plugins:
-            notes = "".join(f"\n'{key}' failed to load: {why}" for key, why in broken.items())
             raise PluginError(
                 f"There is no {kind or 'plugin'} called '{name}'. "
                 f"{did_you_mean(name, list_plugins(kind))}{notes}"
@@ -147,6 +147,11 @@ def broken_plugins() -> dict[str, str]:
     return broken
 
 
+def broken_plugin_notes() -> str:
+    """Lines to add to the message that a plugin is missing."""
+    return "".join(f"\n'{key}' failed to load: {why}" for key, why in broken_plugins().items())
+
+
 def outside_plugins() -> dict[str, Plugin]:
     """The plugins of scripts and of other packages that have been registered so far."""
     return {name: each for name, each in _plugins.items() if name not in _BUILTIN_NAMES}
@@ -174,7 +179,7 @@ class Luggage:
                 if not isinstance(plugin.target, str):
                     packed = cloudpickle.dumps(plugin.target)
                 plugins.append(Plugin(plugin.kind, name, plugin.location, packed))
-        return _unpack, (plugins,)
+        return _unpack, (plugins, pack_cached_functions())
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -183,7 +188,8 @@ class Luggage:
 LUGGAGE = Luggage()
 
 
-def _unpack(plugins: list[Plugin]) -> Luggage:
+def _unpack(plugins: list[Plugin], cached_functions: Packed) -> Luggage:
+    unpack_cached_functions(cached_functions)
     for plugin in plugins:
         if plugin.name not in _plugins or _plugins[plugin.name].packed:
             _plugins[plugin.name] = plugin

@@ -16,6 +16,7 @@ from joblib import Parallel
 from threadpoolctl import threadpool_limits
 
 from radmil.core.cache import cache_folder
+from radmil.core.errors import PluginError
 from radmil.core.registry import LUGGAGE
 
 _INTERPRETER = uuid.uuid4().hex
@@ -96,7 +97,12 @@ def surviving_crashes(tasks: list[Any], n_jobs: int | None) -> Iterator[Any]:
                 stacklevel=2,
             )
             n_jobs = 1
-        except BrokenProcessPool:
+        except BrokenProcessPool as error:
+            if "un-serialize" in str(error):  # no patient's fault
+                raise PluginError(
+                    f"The workers cannot rebuild this step: {_last_line(error.__cause__)}. Move "
+                    "what it uses from the script into a module, or work with one job."
+                ) from error
             try:
                 (result,) = Parallel(n_jobs)([tasks[finished]])
             except BrokenProcessPool:
@@ -106,3 +112,7 @@ def surviving_crashes(tasks: list[Any], n_jobs: int | None) -> Iterator[Any]:
                 )
             finished += 1
             yield result
+
+
+def _last_line(remote_traceback: object) -> str:
+    return str(remote_traceback).strip('"\n').rpartition("\n")[2]

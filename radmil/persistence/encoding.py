@@ -6,12 +6,14 @@ import math
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from radmil.core.errors import InputError, needs_extra
+from radmil.core.code_identity import is_own_code
+from radmil.core.errors import InputError, PluginError, needs_extra
 from radmil.core.fingerprint import file_digest
 from radmil.core.registry import create, list_plugins
 from radmil.persistence.library_objects import CONVERTERS, converter_name
@@ -32,6 +34,7 @@ class Encoding:
         self.arrays: list[np.ndarray] = []
         self.weights: dict[str, bytes] = {}
         self.packages: set[str] = set()
+        self.plugins: dict[str, type] = {}
         self.place: list[str] = []  # after a failure, where it was
         self._new_digests: dict[str, str] = {}
 
@@ -77,6 +80,8 @@ class Encoding:
                 "Name a timm architecture and a file of weights, or register an encoder plugin."
             )
         trusted_class(name := class_name(value))
+        if is_own_code(type(value)):
+            self.plugins[name] = type(value)
         self.packages.add(type(value).__module__.partition(".")[0])
         self.place[-1] = type(value).__name__
         state = shareable_state(value, self.allow_patient_rows)
@@ -128,6 +133,9 @@ def _portable_step(mapping: Mapping[Any, Any]) -> Mapping[Any, Any]:
     if len(mapping) == 1:
         ((name, params),) = mapping.items()
         if isinstance(params, Mapping) and name in list_plugins("extractor"):
-            step = create(name, **params)
-            return {name: {**params, **getattr(step, "portable_params", dict)()}}
+            with suppress(
+                PluginError, TypeError
+            ):  # no step, but a fact about a column of that name
+                step = create(name, **params)
+                return {name: {**params, **getattr(step, "portable_params", dict)()}}
     return mapping

@@ -20,10 +20,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from radmil.core.atomic import atomic_path
 from radmil.core.cache import cache_folder
-from radmil.core.errors import InputError, MissingExtraError
+from radmil.core.errors import InputError, MissingExtraError, PluginError
 from radmil.core.version import __version__
 from radmil.persistence.decoding import Decoding
 from radmil.persistence.encoding import Encoding
+from radmil.persistence.plugin_changes import compare_plugins, plugin_facts
 
 FORMAT_VERSION = 1
 MOST_BYTES = 16 * 2**30
@@ -75,6 +76,7 @@ def save(
         "format_version": FORMAT_VERSION,
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "versions": _versions_of(encoding.packages),
+        "plugins": {name: plugin_facts(kind) for name, kind in encoding.plugins.items()},
         "steps": [type(step).__name__ for step in steps],
         "may_hold_patient_rows": allow_patient_rows,
         "metadata": dict(metadata or {}),
@@ -95,6 +97,7 @@ def save(
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. Embedded weights are unpacked into the cache folder."""
     with _opened(path) as (archive, info), archive.open("arrays.bin") as arrays:
+        compare_plugins(info.get("plugins", {}))
         size = archive.getinfo("arrays.bin").file_size
         decoding = Decoding(arrays, size, lambda digest: _unpacked_weights(archive, digest))
         model = decoding.decode(json.loads(archive.read("model.json")))
@@ -143,7 +146,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[tuple[zipfile.ZipFile, dic
                     f"{__version__} reads ({FORMAT_VERSION}). Upgrade radmil."
                 )
             yield archive, info
-    except InputError as error:
+    except (InputError, PluginError) as error:
         raise InputError(f"The model file '{path}' cannot be loaded: {error}") from None
     except MissingExtraError:
         raise

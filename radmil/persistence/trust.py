@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from radmil.core.errors import InputError
-from radmil.core.registry import find_plugin, list_plugins, plugin_name
+from radmil.core.registry import broken_plugin_notes, find_plugin, list_plugins, plugin_name
 
 _LIBRARIES = ("radmil", "sklearn", "imblearn", "lightgbm", "xgboost", "sksurv")
 _NEVER = re.compile(r"__|\.(tests?|conftest|cli|externals|experimental)\b|Vectorizer$")
@@ -54,7 +54,10 @@ def trusted_class(name: str) -> type:
     found: Any = None
     if module == "plugin":
         if attribute not in list_plugins():
-            raise InputError(f"it needs the plugin '{attribute}'. Install or register that first.")
+            raise InputError(
+                f"it needs the plugin '{attribute}'. Install or register that first."
+                + broken_plugin_notes()
+            )
         if inspect.isclass(found := find_plugin(attribute).load()):
             return found
     elif package in _LIBRARIES and not _NEVER.search(name):

@@ -302,3 +302,12 @@ def test_an_unfitted_model_is_refused(tmp_path):
     with pytest.raises(radmil.InputError, match="not fitted"):
         radmil.save(radmil.make_pipeline("standardize", "logistic"), tmp_path / "model.radmil")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_bag_column_may_share_an_extractors_name(tmp_path):
+    bags, y = radmil.datasets.make_bags(20)
+    bags.columns = ["slices"]
+    model = radmil.make_pipeline("summary_stats", "logistic").fit(bags, y)
+    radmil.save(model, tmp_path / "model.radmil")
+    found = radmil.load(tmp_path / "model.radmil").predict_proba(bags)
+    np.testing.assert_array_equal(found, model.predict_proba(bags))

@@ -5,11 +5,14 @@ import os
 import subprocess
 import sys
 import types
+import warnings
 
 import pandas as pd
 import pytest
 
+import radmil
 from radmil.core.code_identity import code_identity
+from radmil.core.errors import PluginError
 from radmil.core.fingerprint import fingerprint
 from radmil.testing import check_plugin
 
@@ -54,6 +57,22 @@ def value_of(kind, **params):
         ("helper = (lambda by: lambda: by)(EDIT)", "", "helper()"),
         ("@functools.cache\ndef helper(): return EDIT", "", "helper()"),
         ("@np.vectorize\ndef helper(x): return EDIT", "", "float(helper(0))"),
+        (
+            "import SimpleITK; blur = SimpleITK.MeanImageFilter(); blur.SetRadius(EDIT)",
+            "",
+            "blur.GetRadius()[0]",
+        ),
+        (
+            "from sklearn.preprocessing import FunctionTransformer\n"
+            "def helper(x): return EDIT\nstep = FunctionTransformer(helper)",
+            "",
+            "step.func(0)",
+        ),
+        (
+            "import threading, types; S = types.SimpleNamespace(a=threading.Lock(), b=EDIT)",
+            "",
+            "S.b",
+        ),
         ("helper = functools.partial(max, EDIT)", "", "helper(0)"),
         ("class Tool:\n def get(self): return EDIT\ntool = Tool()", "", "tool.get()"),
         ("def helper(): return EDIT", "", "globals()['hel' + patient.name[:0] + 'per']()"),
@@ -105,7 +124,7 @@ def test_a_module_imported_within_a_method_is_followed(tmp_path, monkeypatch):
 
 
 SCRIPT = """
-import copy, importlib, joblib, os, pathlib, warnings
+import copy, functools, importlib, joblib, os, pathlib, warnings
 import numpy as np, pandas as pd, radmil
 from sklearn.model_selection import cross_val_score, cross_validate
 from sklearn.linear_model import LogisticRegression
@@ -114,8 +133,14 @@ from radmil.extractors import Extractor
 X = pd.DataFrame({"x": np.arange(12.0)}, index=[f"P{n}" for n in range(12)])
 y = np.arange(12) % 2
 
+@functools.cache
+def is_odd(x):
+    return x > 0 and not is_odd(x - 1)
+
+INNER = radmil.create("radiomics", image="t2")
+
 def helper(x):
-    return x in {1, 3, 5, 7, 9, 11} or "a" in {"b", "c"}
+    return INNER.image == "t1" or is_odd(x) or "a" in {"b", "c"}
 
 @radmil.register("extractor", "mine")
 class Mine(Extractor):
@@ -151,6 +176,13 @@ joblib.Parallel(2)(joblib.delayed(radmil.Signature)("svm") for _ in "ab")
 assert Mine.note == "new"
 del Mine.note
 
+@functools.cache
+def is_odd(x):
+    return 5
+
+with warnings.catch_warnings(action="error"):
+    assert set(Mine(n_jobs=2).fit_transform(X)["odd"]) == {5}
+
 def helper(x):
     return 7
 
@@ -181,3 +213,45 @@ def test_an_edit_after_check_plugin_is_noticed(monkeypatch):
     check_plugin(script.Mine, X=COHORT)
     script.SCALE = 2
     assert value_of(script.Mine) == [2, 2, 2]
+
+
+def test_an_object_whose_settings_cannot_be_read_is_never_cached():
+    pytest.importorskip("cv2")
+    before = "import cv2; equalise = cv2.createCLAHE(1)"
+    script = cell(PLUGIN.format(before=before, member="", value="equalise.getClipLimit()"))
+    for limit in (1, 2):
+        script["equalise"].setClipLimit(limit)
+        with pytest.warns(UserWarning, match="CLAHE whose settings"):
+            assert value_of(script["Mine"])[0] == limit
+
+
+def test_a_used_simpleitk_filter_is_still_the_same():
+    before = "import SimpleITK as sitk; blur = sitk.SmoothingRecursiveGaussianImageFilter()"
+    value = "blur.Execute(sitk.Image(8, 8, sitk.sitkFloat32))[0, 0]"
+    used, fresh = (cell(PLUGIN.format(before=before, member="", value=value)) for _ in "ab")
+    value_of(used["Mine"])
+    assert code_identity(used["Mine"]) == code_identity(fresh["Mine"])
+
+
+def test_a_model_file_notices_that_its_plugin_has_changed(tmp_path):
+    def define(value, member=""):
+        kind = cell(PLUGIN.format(before="", member=member, value=value))["Mine"]
+        return radmil.register("extractor", "edited")(kind)
+
+    radmil.save(define("1")().fit(COHORT), path := tmp_path / "model.radmil")
+    define("(1)")
+    with warnings.catch_warnings(action="error"):
+        radmil.load(path)
+    define("2")
+    with pytest.warns(UserWarning, match="'edited' has changed"):
+        radmil.load(path)
+    define("2", "version = 2")
+    with pytest.raises(radmil.InputError, match="version 1 of the plugin 'edited'"):
+        radmil.load(path)
+
+
+def test_a_step_that_workers_cannot_rebuild_blames_no_patient():
+    member = "def __setstate__(self, state): raise LookupError('no atlas')"
+    kind = cell(PLUGIN.format(before="", member=member, value="1"))["Mine"]
+    with pytest.raises(PluginError, match="cannot rebuild this step: LookupError: no atlas"):
+        value_of(kind, n_jobs=2)
