@@ -32,9 +32,8 @@ def _is_copied_method(member: Any) -> bool:
     """Whether it belongs to the script, yet has variables of its own in place of the script's."""
     inner = getattr(member, "fget", None) or getattr(member, "func", member)
     variables = getattr(inspect.unwrap(inner), "__globals__", {})
-    return variables.get("__name__") == "__main__" and variables is not vars(
-        sys.modules["__main__"]
-    )
+    script = vars(sys.modules["__main__"])
+    return variables.get("__name__") == "__main__" and variables is not script
 
 
 @contextmanager

@@ -133,9 +133,8 @@ def _portable_step(mapping: Mapping[Any, Any]) -> Mapping[Any, Any]:
     if len(mapping) == 1:
         ((name, params),) = mapping.items()
         if isinstance(params, Mapping) and name in list_plugins("extractor"):
-            with suppress(
-                PluginError, TypeError
-            ):  # no step, but a fact about a column of that name
+            # It may be no step, but a fact about a column of that name.
+            with suppress(PluginError, TypeError):
                 step = create(name, **params)
                 return {name: {**params, **getattr(step, "portable_params", dict)()}}
     return mapping
