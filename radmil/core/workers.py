@@ -2,12 +2,13 @@
 
 import functools
 import os
+import pickle
 import sys
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from threadpoolctl import threadpool_limits
 from radmil.core.cache import cache_folder
 from radmil.core.errors import PluginError
 from radmil.core.registry import LUGGAGE
+
+UNSENDABLE_REMEDY = "Create objects such as SimpleITK's filters within a function"
 
 _INTERPRETER = uuid.uuid4().hex
 
@@ -81,15 +84,28 @@ class OtherCodeError(Exception):
     """A worker imported the plugin before it was edited, or has another version of it."""
 
 
+@contextmanager
+def naming_unsendable() -> Iterator[None]:
+    """Give the cause and the remedy where joblib cannot pickle a task."""
+    try:
+        yield
+    except pickle.PicklingError as error:
+        raise PluginError(
+            f"A step cannot be sent to the workers: {_last_line(error.__cause__ or error)}. "
+            f"{UNSENDABLE_REMEDY}, or work with one job."
+        ) from error
+
+
 def surviving_crashes(tasks: list[Any], n_jobs: int | None) -> Iterator[Any]:
     """The tasks' results, in order. A patient who crashes a worker fails alone, with a text."""
     finished = 0
     while finished < len(tasks):
         try:
             workers = n_jobs if len(tasks) > 1 else 1
-            for result in Parallel(workers, return_as="generator")(tasks[finished:]):
-                finished += 1
-                yield result
+            with naming_unsendable():
+                for result in Parallel(workers, return_as="generator")(tasks[finished:]):
+                    finished += 1
+                    yield result
         except OtherCodeError as error:
             warnings.warn(
                 f"The workers hold other code for {error} than this process, which extracts alone "

@@ -10,7 +10,7 @@ from joblib import Parallel, parallel_config
 from radmil.core.patients import groups_of
 from radmil.core.progress import show_progress
 from radmil.core.script_classes import script_classes_kept
-from radmil.core.workers import delayed
+from radmil.core.workers import delayed, naming_unsendable
 from radmil.evaluation.duplicates import require_own_scans
 from radmil.evaluation.extraction import extract_all, with_extractors, with_stand_ins
 from radmil.evaluation.fitting import Trainer
@@ -87,7 +87,7 @@ def evaluate(
         jobs[name, REFIT] = delayed(trainer.fit)(training, inputs)
         for place, file in enumerate(trainer.checkpoints(checkpoints, template, training, folds)):
             jobs[name, place] = delayed(trainer.fit_fold)(training, folds[place], file)
-    with script_classes_kept():
+    with script_classes_kept(), naming_unsendable():
         work = Parallel(n_jobs, return_as="generator")(jobs.values())
         fits = dict(zip(jobs, show_progress(work, "Training", len(jobs)), strict=True))
 

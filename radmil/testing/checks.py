@@ -21,6 +21,7 @@ from radmil.core.errors import MissingExtraError, PluginError
 from radmil.core.patients import patient_ids
 from radmil.core.registry import find_plugin, list_plugins, plugin_name
 from radmil.core.script_classes import script_classes_kept
+from radmil.core.workers import UNSENDABLE_REMEDY
 from radmil.evaluation.record import describe
 from radmil.extractors.base import Extractor
 from radmil.nn.encoder import Encoder
@@ -134,7 +135,7 @@ class _Checks:
         with self.rule("a patient's result does not depend on the other patients"):
             for rows in ([len(X) - 1, 1], [0]):
                 _require_equal(_numbers(getattr(step, method)(X.iloc[rows])), expected[rows])
-        with self.rule("it can be pickled, to be sent to a worker"):
+        with self.rule(f"it can be pickled, to be sent to a worker. {UNSENDABLE_REMEDY}"):
             copy = cloudpickle.loads(cloudpickle.dumps(step))
             _require_equal(_numbers(getattr(copy, method)(X[:2])), expected[:2])
         with self.rule("the same data and random_state give the same result, cached or not"):

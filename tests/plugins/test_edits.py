@@ -255,3 +255,12 @@ def test_a_step_that_workers_cannot_rebuild_blames_no_patient():
     kind = cell(PLUGIN.format(before="", member=member, value="1"))["Mine"]
     with pytest.raises(PluginError, match="cannot rebuild this step: LookupError: no atlas"):
         value_of(kind, n_jobs=2)
+
+
+def test_a_variable_that_cannot_travel_is_explained():
+    before = "import SimpleITK; blur = SimpleITK.MeanImageFilter()"
+    kind = cell(PLUGIN.format(before=before, member="", value="blur.GetRadius()[0]"))["Mine"]
+    with pytest.raises(PluginError, match=r"cannot pickle.*within a function"):
+        value_of(kind, n_jobs=2)
+    with pytest.raises(PluginError, match="within a function"):
+        check_plugin(kind, X=COHORT)
