@@ -250,14 +250,14 @@ def test_a_model_file_notices_that_its_plugin_has_changed(tmp_path):
         radmil.load(path)
 
 
-def test_a_step_that_workers_cannot_rebuild_blames_no_patient():
+def test_a_step_that_workers_cannot_rebuild_blames_no_patient(empty_cache):
     member = "def __setstate__(self, state): raise LookupError('no atlas')"
     kind = cell(PLUGIN.format(before="", member=member, value="1"))["Mine"]
     with pytest.raises(PluginError, match="cannot rebuild this step: LookupError: no atlas"):
         value_of(kind, n_jobs=2)
 
 
-def test_a_variable_that_cannot_travel_is_explained():
+def test_a_variable_that_cannot_travel_is_explained(empty_cache):
     before = "import SimpleITK; blur = SimpleITK.MeanImageFilter()"
     kind = cell(PLUGIN.format(before=before, member="", value="blur.GetRadius()[0]"))["Mine"]
     with pytest.raises(PluginError, match=r"cannot pickle.*within a function"):
